@@ -1,6 +1,8 @@
-from .advice.assessment import Assessment, assess
-from .advice.diagnosis import Diagnosis, diagnose
+from .advice.api import assess, diagnose
+from .advice.assessment import Assessment
+from .advice.diagnosis import Diagnosis
 from .advice.log_diagnosis import LogDiagnosis, diagnose_log
+from .advice.network import NetworkAssessment, NetworkDiagnosis
 from .advice.tuning import tune
 from .certificates.api import CertificateMap, certificate_map, certify
 from .certificates.certificate import Certificate, load_certificate
@@ -12,8 +14,10 @@ from .comparison.frozen import FrozenModel, frozen_model
 from .comparison.observed import RateEstimate, estimate_rate, observe
 from .comparison.single_run import Comparison
 from .comparison.tracking import Tracking, track
+from .comparison.trend import Trend
+from .files.data import read_data
+from .files.hessians import read_hessian
 from .files.logs import read_log, read_trajectory
-from .files.problems import read_data, read_hessian
 from .linear.controllers import PIDGains, from_controller, from_pid, pid_gains, place_poles
 from .linear.double_loop import Cascade, cascade
 from .linear.frequency import FrequencyResponse
@@ -56,11 +60,12 @@ from .methods.tracing import Realization, is_linear, trace
 from .methods.varying import Chebyshev, CyclicHeavyBall
 from .plots.canvas import save_figure
 from .problems.base import Problem
+from .problems.classification import LogisticRegression, SoftmaxRegression
 from .problems.landscapes import CycleTrap, DoubleWell, Rosenbrock
 from .problems.objective import Objective
 from .problems.polygon import PolygonBowl
 from .problems.quadratic import Quadratic
-from .problems.regression import LeastSquares, LogisticRegression
+from .problems.regression import LeastSquares, MeanSquaredError
 from .problems.slices import Plane, plane
 from .problems.spectrum import Spectrum
 from .reports.animation import animate
@@ -109,10 +114,13 @@ __all__ = [
     "LogDiagnosis",
     "LogisticRegression",
     "Margins",
+    "MeanSquaredError",
     "Method",
     "MissingExtraError",
     "Monitor",
     "Nesterov",
+    "NetworkAssessment",
+    "NetworkDiagnosis",
     "NoMinimizerError",
     "NoiseModel",
     "NoiseTradeoff",
@@ -136,6 +144,7 @@ __all__ = [
     "RobustMomentum",
     "Rosenbrock",
     "Run",
+    "SoftmaxRegression",
     "Spectrum",
     "StabilityRegion",
     "State",
@@ -148,6 +157,7 @@ __all__ = [
     "TorchSGD",
     "Tracking",
     "TrainingRecord",
+    "Trend",
     "TripleMomentum",
     "animate",
     "assess",

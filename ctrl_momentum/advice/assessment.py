@@ -1,5 +1,6 @@
 """Everything that can be said about one method on one problem: the model's figures, and a real run."""
 
+import dataclasses
 import math
 from functools import cached_property
 from typing import Any
@@ -15,14 +16,16 @@ from ctrl_momentum.comparison.api import compare, steps_to_show
 from ctrl_momentum.comparison.frozen import frozen_model
 from ctrl_momentum.comparison.observed import UNKNOWN, observe
 from ctrl_momentum.comparison.single_run import Comparison, never_settles
+from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
 from ctrl_momentum.linear.prediction import fixed_point, weight_decay
-from ctrl_momentum.linear.spectral import slowest_mode, stable_step_limit, worst_margins
+from ctrl_momentum.linear.spectral import stable_step_limit, worst_margins
 from ctrl_momentum.methods.adaptive import Preconditioned
-from ctrl_momentum.methods.base import Method, single
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import trace_phases
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.regression import LeastSquares
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.driver import run_rule
@@ -30,29 +33,11 @@ from ctrl_momentum.runs.run import Run, distance
 from ctrl_momentum.runs.source import GradientSource
 
 _MAX_CERTIFIED_STATES = 8
+#: The outcomes of a real run that make a setting unstable, whatever the model says.
+FAILURES = ("diverged", "never settled", "swung above its starting loss")
+# The loss is looked at on this many of a run's late iterates.
+_LATE_LOOKS = 24
 _NO_MARGINS = Margins(math.nan, math.nan, math.nan, math.nan, (math.nan, math.nan))
-
-
-def assess(
-    method: Method,
-    problem: Problem,
-    x0: Any = None,
-    steps: int | None = None,
-    delay: int = 0,
-    noise: float = 0.0,
-    batch_size: int | None = None,
-    seed: int | None = 0,
-) -> "Assessment":
-    """Judge `method` on `problem`, by its linear model and by running it. The arguments are those of `simulate`.
-
-    Examples
-    --------
-    >>> found = cm.assess(cm.HeavyBall(0.1, 0.9), cm.Quadratic([1.0]))
-    >>> found.verdict, round(found.period, 1), round(found.max_step_size, 6)
-    ('ringing', 19.5, 3.8)
-    """
-    source = GradientSource(problem, delay, noise, batch_size, seed=seed)
-    return Assessment(single(method), Terrain(problem, x0), source, steps)
 
 
 @result
@@ -67,7 +52,8 @@ class Assessment(Result):
     source: GradientSource
     steps: int | None
     shown = (
-        *("method", "problem", "verdict", "stable", "predicted_rate", "observed_rate", "certified_rate", "agrees"),
+        *("method", "problem", "loss", "verdict", "stable"),
+        *("predicted_rate", "observed_rate", "certified_rate", "agrees"),
         *("gain_margin", "phase_margin", "delay_margin", "curvature_min", "curvature_max", "max_step_size"),
     )
     stored = (
@@ -79,6 +65,11 @@ class Assessment(Result):
     @property
     def problem(self) -> Problem:
         return self.source.problem
+
+    @property
+    def loss(self) -> str | None:
+        """For a problem made from data, the name of the loss that every figure is for."""
+        return getattr(self.problem, "loss_name", None)
 
     @property
     def delay(self) -> int:
@@ -148,9 +139,31 @@ class Assessment(Result):
         return self._linear[1]
 
     @cached_property
+    def _slowest(self) -> tuple[float, float, str]:
+        if self.model is None:
+            return math.nan, math.nan, ""
+        return slowest_known_mode(self.model, self.model_spectrum, self.delay)
+
+    @property
     def slowest(self) -> tuple[float, float]:
         """The full-batch local rate, and the curvature that sets it."""
-        return slowest_mode(self.model, self.model_spectrum, self.delay) if self.model else (math.nan, math.nan)
+        return self._slowest[:2]
+
+    @property
+    def doubt(self) -> str:
+        """Why the rate is not known although there is a model, or ""."""
+        return self._slowest[2]
+
+    @property
+    def scope(self) -> str:
+        """What the poles, margins and step figures hold for, if that is less than the run that was asked about."""
+        limits = {
+            "full batch": self.batch_size,
+            "at the minimiser": not self.problem.quadratic and self.terrain.at_minimizer,
+            "at the start": self.terrain.at_minimizer is None,
+            "least curvature not known": not self.terrain.spectrum.settled,
+        }
+        return ", ".join(words for words, applies in limits.items() if applies)
 
     def loop(self, curvature: float) -> FeedbackLoop | None:
         """The model's loop at one curvature, if it has a single loop."""
@@ -163,6 +176,8 @@ class Assessment(Result):
         The stiffest mode of a fast heavy ball always rings. That counts only once the momentum is so high that
         the slowest mode oscillates too.
         """
+        if self.doubt:
+            return None
         slow, stiff = self.loop(self.slowest[1]), self.loop(self.model_spectrum.greatest)
         if slow is None or stiff is None or slow.rings:
             return slow
@@ -212,13 +227,26 @@ class Assessment(Result):
             return math.nan
         return self._step_limit(spectrum.positive()) if spectrum.greatest > 0 else math.inf
 
+    @property
+    def has_batch_limit(self) -> bool:
+        """Whether `max_step_size` allows for mini-batches, which takes a time-invariant linear rule."""
+        return bool(self.batch_size) and not self.refusal and self.method.period == 1
+
     @cached_property
     def max_step_size(self) -> float:
         """The least of the limits at the start, at the minimiser, and in mean square for the batch size."""
         limit = float(np.fmin(self.max_step_at_start, self.max_step_at_minimizer))
-        if self.refusal or self.method.period > 1 or not limit > 0:
+        if not (self.has_batch_limit and limit > 0):
             return limit
         return min(limit, self.terrain.batch_limit(self.method, self.delay, self.batch_size))
+
+    @property
+    def headroom(self) -> float:
+        """The factor by which the step could grow before it reaches `max_step_size`; or else the gain margin."""
+        name = self.method.step_name()
+        if self.refusal or name is None or not self.max_step_size > 0:
+            return self.gain_margin
+        return self.max_step_size / getattr(self.method, name)
 
     @property
     def _comparable(self) -> bool:
@@ -306,38 +334,76 @@ class Assessment(Result):
 
     @cached_property
     def outcome(self) -> str:
-        """What the real run did: "diverged", "never settled", "converged", "reached its floor" or "still moving"."""
+        """What the real run did: one of `FAILURES`, "converged", "reached its floor" or "still moving"."""
         run = self.run
+        exact = self.problem.quadratic and not self.refusal
         if run.diverged:
             return "diverged"
-        if self.source.random:
-            floor = self.predicted_floor < math.inf and self.ensemble.predicted[-1] < 2 * self.predicted_floor
-            return "reached its floor" if floor else "still moving"
-        if run.converged:
+        if not self.source.random and run.converged:
             return "converged"
-        calming = 0.9 if self.refusal or self.slowest[0] >= 1 else self.slowest[0]
-        exact = self.problem.quadratic and not self.refusal
-        return "never settled" if not exact and never_settles(run, calming) else "still moving"
+        if not (exact or self.source.random):
+            # The local rate says how soon a run should calm down only if the run comes near the minimiser.
+            is_local = not self.refusal and self.slowest[0] < 1 and not self.headroom < 1
+            if never_settles(run, self.slowest[0] if is_local else 0.9):
+                return "never settled"
+        if not exact and self._swings_above_start:
+            return "swung above its starting loss"
+        floor = self.predicted_floor < math.inf and self.ensemble.predicted[-1] < 2 * self.predicted_floor
+        return "reached its floor" if floor else "still moving"
+
+    @cached_property
+    def _swings_above_start(self) -> bool:
+        """Whether the loss goes up and down in the run's last quarter, to above where it began."""
+        run = self.run
+        if self.noise or not self.problem.has_value or len(run.x) < 2 * _LATE_LOOKS or run.converged:
+            return False
+        # An odd stride sees both sides of a swing with period 2.
+        stride = max(len(run.x) // (4 * _LATE_LOOKS), 1) | 1
+        with np.errstate(all="ignore"):
+            first, *late = self.problem.value(np.vstack([run.x[0], run.x[::-stride][:_LATE_LOOKS]]))
+        high = np.median(late) if self.batch_size else max(late)
+        return bool(high > first + 1e-3 * abs(first) and (np.diff(late) > 0).any())
 
     @cached_property
     def locally_stable(self) -> bool | None:
-        """Whether the linear model is stable, in mean square if there are mini-batches; None with no model."""
-        if self.model is None:
+        """Whether the linear model is stable, in mean square if there are mini-batches; None if that is not known."""
+        if self.model is None or self.doubt:
             return None
         return bool(self.ensemble.model.stable if self.ensemble else self.slowest[0] < 1)
 
     @property
-    def stable(self) -> bool:
-        """Whether the model is stable and the real run bears that out. With no model of its own, the run decides."""
+    def stable(self) -> bool | None:
+        """Whether the model is stable and the real run bears that out. With no model of its own, the run decides.
+
+        None if the curvature is not known well enough, and the run has not decided it either.
+        """
         if self.refusal or self.terrain.at_minimizer is None:
-            return self.outcome != "diverged" and not (self.negative_directions and self.terrain.at_minimizer)
-        return bool(self.locally_stable) and self.outcome not in ("diverged", "never settled")
+            is_saddle = self.negative_directions and self.terrain.at_minimizer
+            # Adam and its kind always jitter round a minimiser, which is no failure unless the loss shows it.
+            return self.outcome != "diverged" and not is_saddle and not self._swings_above_start
+        if self.outcome in FAILURES:
+            return False
+        if self.doubt:
+            # On a convex problem, a lesser curvature only slows a loop that is stable at every lower gain.
+            only_slower = self.problem.convex and self.margins.stable_factors[0] == 0 and self.gain_margin > 1
+            return True if only_slower or self.outcome == "converged" else None
+        return self.locally_stable
 
     @cached_property
     def verdict(self) -> str:
-        """One of "unstable", "at the edge", "noise-limited", "ringing", "sluggish", "well damped", "no minimum"
-        and, for a rule with no linear model, "not modelled"."""
+        """One of "unstable", "at the edge", "noise-limited", "ringing", "sluggish", "well damped", "no minimum",
+        "not modelled" where there is no linear model, and "unknown" where the curvature could not be found."""
         return judge(self)
+
+    @cached_property
+    def under_other_loss(self) -> "Assessment | None":
+        """For squared errors, the same settings with the loss doubled to the frameworks', or halved from theirs."""
+        if not isinstance(self.problem, LeastSquares) or self.refusal:
+            return None
+        other = self.problem.other_convention()
+        source = dataclasses.replace(self.source, problem=other)
+        # On a quadratic the model is exact, so its verdict needs no more than a token run.
+        return Assessment(self.method, Terrain(other, self.terrain.start), source, steps=4)
 
     @cached_property
     def headline(self) -> str:

@@ -1,45 +1,16 @@
-"""`diagnose`: why a run rings or blows up, and what to set."""
+"""A diagnosis: why a run rings or blows up, and what to set."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 from ctrl_momentum.advice.assessment import Assessment
-from ctrl_momentum.advice.recommendation import TRIAL_GOAL, Scaling, Trial, recommend, scaling_of
-from ctrl_momentum.advice.tuning import Terrain
+from ctrl_momentum.advice.pasting import lines_to_paste, stock_factor
+from ctrl_momentum.advice.recommendation import TRIAL_GOAL, Trial, recommend
+from ctrl_momentum.advice.scaling import Scaling, scaling_of
 from ctrl_momentum.advice.wording import explain
 from ctrl_momentum.linear.prediction import weight_decay
-from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.frameworks import framework_calls, from_torch
-from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import readable, result
-from ctrl_momentum.runs.source import GradientSource
-
-
-def diagnose(
-    method: Any,
-    problem: Problem,
-    delay: int = 0,
-    batch_size: int | None = None,
-    *,
-    x0: Any = None,
-    steps: int | None = None,
-    noise: float = 0.0,
-    seed: int | None = 0,
-) -> "Diagnosis":
-    """Say what a method, or a `torch.optim` optimizer, does on `problem`, and recommend settings that work.
-
-    Examples
-    --------
-    >>> found = cm.diagnose(cm.HeavyBall(4.0, 0.9), cm.Quadratic([0.01, 1]))
-    >>> found.stable, round(found.max_step_size, 6)
-    (False, 3.8)
-    >>> found.frameworks["torch"]
-    'torch.optim.SGD(model.parameters(), lr=2.71, momentum=0.7)'
-    """
-    method = from_torch(method) if hasattr(method, "param_groups") else single(method)
-    source = GradientSource(problem, delay, noise, batch_size, seed=seed)
-    return Diagnosis(method, Terrain(problem, x0), source, steps)
 
 
 @result
@@ -63,8 +34,8 @@ class Diagnosis(Assessment):
 
     @property
     def frameworks(self) -> dict[str, str]:
-        """The line that builds the recommended method in each framework."""
-        return framework_calls(self.recommended) if self.recommended else {}
+        """The line that makes the recommended run in each framework: on data, with the stock loss that it names."""
+        return lines_to_paste(self.recommended, self.problem) if self.recommended else {}
 
     @cached_property
     def scaling(self) -> Scaling | None:
@@ -86,10 +57,16 @@ class Diagnosis(Assessment):
             )
         if (trial := self.trial) is None:
             yield "No setting is recommended, because none was shown to work from this start."
-        elif trial.shrinkage <= TRIAL_GOAL:
+            return
+        if trial.shrinkage <= TRIAL_GOAL:
             yield f"Recommended: {trial.method}. In a real run, the gradient fell 1e8-fold in {trial.steps:,} steps."
         else:
+            rate = f" Its local rate is {readable(trial.rate)}." if self.terrain.spectrum.settled else ""
             yield (
                 f"Recommended: {trial.method}. In a real run of {trial.steps:,} steps it lowered the loss, and "
-                f"left the gradient at {trial.shrinkage:.2g} of its size. Its local rate is {readable(trial.rate)}."
+                f"left the gradient at {trial.shrinkage:.2g} of its size.{rate}"
             )
+        if stock_factor(self.problem) != 1:
+            yield "The frameworks' mean squared error is twice this loss, so their lines have half that step."
+        if getattr(self.problem, "standardized", False):
+            yield "The lines are for the standardised features, so standardise yours too."

@@ -10,8 +10,6 @@ from ctrl_momentum.comparison.api import steps_to_show
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.momentum import HeavyBall, Nesterov
 from ctrl_momentum.methods.sgd import TorchSGD
-from ctrl_momentum.problems.regression import Regression
-from ctrl_momentum.problems.spectrum import dense_spectrum
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.driver import run_rule
 from ctrl_momentum.runs.eligibility import gradient_work
@@ -55,7 +53,7 @@ def _try(method: Method, rate: float, terrain: Terrain, source: GradientSource, 
     late = float(norms[-quarter:].max())
     # Once the local rate has had time to act, a run that is not calming down is caught in a cycle.
     judged = terrain.at_minimizer is not None and not source.random and rate ** (steps / 2) < 0.01
-    stuck = judged and late > max(0.5 * norms[quarter : 2 * quarter].max(), TRIAL_GOAL)
+    stuck = judged and late > max(0.5 * norms[quarter : 2 * quarter].max(), TRIAL_GOAL, 1000 * problem.round_off)
     reached = run.kept_steps[np.argmax(norms <= TRIAL_GOAL)] if late <= TRIAL_GOAL else run.steps
     improved = last <= first or late <= TRIAL_GOAL or (source.noise > 0 and late < 1e6)
     return Trial(method, rate, int(reached), late, float(last), works=bool(improved and not stuck))
@@ -93,43 +91,3 @@ def recommend(terrain: Terrain, source: GradientSource, decay: float) -> Trial |
         if (trial := _try(gentler, 1 - (1 - rate) / 2**halvings, terrain, source, decay, steps)).works:
             return trial
     return None
-
-
-@result
-class Scaling(Result):
-    """What standardising the features would do to the condition number at zero, and so to the number of steps."""
-
-    condition_number: float
-    standardised: float
-    widest: str
-    narrowest: str
-    shown = ("condition_number", "standardised", "speed_up", "widest", "narrowest")
-
-    @property
-    def speed_up(self) -> float:
-        """With well-tuned momentum, the steps go as the root of the condition number."""
-        return math.sqrt(self.condition_number / self.standardised)
-
-
-def scaling_of(terrain: Terrain) -> Scaling | None:
-    """The gain from standardising a problem's features, if it is at least twofold."""
-    problem = terrain.problem
-    if not isinstance(problem, Regression) or problem.X.shape[1] > problem.dense_limit:
-        return None
-    zero = problem.start
-    before = terrain.at_start if problem.quadratic or not terrain.start.any() else problem.spectrum(zero)
-    if not before.condition_number > 4:
-        return None
-    ridge, mean = problem.l2 * np.eye(len(zero)), problem.X.mean(axis=0)
-    moments = (problem.hessian(zero) - ridge) / problem.weight_at_zero
-    # A constant column is an intercept, and stays one.
-    constant = np.diag(moments) - mean**2 <= 1e-12 * mean**2
-    mean[constant] = 0
-    moments = np.where(constant[:, None] ^ constant, 0.0, moments - np.outer(mean, mean))
-    size = np.sqrt(np.where(np.diag(moments) > 0, np.diag(moments), 1.0))
-    hessian = problem.weight_at_zero * moments / np.outer(size, size) + ridge
-    after = dense_spectrum(hessian, problem.flatness).condition_number
-    names = problem.feature_names or tuple(f"column {i}" for i in range(len(size)))
-    sizes = np.where(problem.feature_sizes > 0, problem.feature_sizes, np.nan)
-    found = Scaling(before.condition_number, after, names[np.nanargmax(sizes)], names[np.nanargmin(sizes)])
-    return found if found.speed_up >= 2 else None

@@ -14,7 +14,7 @@ from ctrl_momentum.methods.catalog import METHODS
 from ctrl_momentum.methods.momentum import HeavyBall, best_quadratic_rate
 from ctrl_momentum.methods.tracing import is_linear
 from ctrl_momentum.problems.base import Problem, as_problem
-from ctrl_momentum.problems.regression import LeastSquares, checked_batch_size
+from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.problems.spectrum import Spectrum
 
 SAFE_MARGIN = 1.25
@@ -29,14 +29,33 @@ class Terrain:
 
     def __init__(self, problem: Problem, x0: Any = None) -> None:
         self.problem, self.start = as_problem(problem), problem.point(x0)
-        self.at_start = problem.spectrum(self.start)
-        self.at_minimizer: Spectrum | None = self.at_start
-        self.no_minimizer = ""
-        if not problem.quadratic:
-            try:
-                self.at_minimizer = problem.spectrum(problem.minimizer_from(self.start))
-            except NoMinimizerError as error:
-                self.at_minimizer, self.no_minimizer = None, str(error)
+
+    def surveyed(self) -> "Terrain":
+        """Itself, with both curvatures found now, so that any complaint about the problem comes at once."""
+        _ = self.at_start, self.at_minimizer
+        return self
+
+    @cached_property
+    def at_start(self) -> Spectrum:
+        return self.problem.spectrum(self.start)
+
+    @cached_property
+    def _at_rest(self) -> tuple[Spectrum | None, str]:
+        if self.problem.quadratic:
+            return self.at_start, ""
+        try:
+            return self.problem.spectrum(self.problem.minimizer_from(self.start)), ""
+        except NoMinimizerError as error:
+            return None, str(error)
+
+    @property
+    def at_minimizer(self) -> Spectrum | None:
+        return self._at_rest[0]
+
+    @property
+    def no_minimizer(self) -> str:
+        """Why there is no minimiser, or "" if there is one."""
+        return self._at_rest[1]
 
     @property
     def spectrum(self) -> Spectrum:
@@ -69,7 +88,7 @@ class Terrain:
         problem: Any = self.problem
         places = [] if self.at_minimizer is None else [problem]
         if not problem.quadratic:
-            places.append(LeastSquares(problem.weighted_rows(self.start), np.zeros(problem.samples), problem.l2))
+            places.append(problem.linearised(self.start))
         return places
 
     def safe_step(self, method: Method, delay: int, batch_size: int | None) -> float:

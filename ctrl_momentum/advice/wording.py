@@ -8,6 +8,7 @@ from typing import Any
 from ctrl_momentum.advice.tuning import FLOOR_SHARE, Terrain, safe_candidates
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.problems.quadratic import Quadratic
+from ctrl_momentum.problems.spectrum import SETTLED
 from ctrl_momentum.results import readable
 
 EDGE_MARGIN = 1.1
@@ -23,13 +24,6 @@ def _count(value: float) -> str:
     return f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
 
 
-def _headroom(found: Any) -> float:
-    """The factor by which the step could grow, given the mini-batches too."""
-    if found.batch_size and not found.refusal and found.problem.quadratic and found.method.step_name():
-        return found.max_step_size / getattr(found.method, found.method.step_name())
-    return found.gain_margin
-
-
 def _attainable_rate(found: Any) -> float:
     if found.batch_size:
         return safe_candidates(found.terrain, found.delay, found.batch_size)[0][0]
@@ -43,16 +37,20 @@ def _attainable_between(m: float, L: float, delay: int) -> float:
 
 def judge(found: Any) -> str:
     """The verdict on an `Assessment`."""
-    if found.curvature_max == 0 and not found.negative_directions:
+    is_flat = found.curvature_max == 0 and not found.negative_directions
+    if is_flat and (found.problem.quadratic or found.terrain.at_minimizer is None):
         return "no minimum"
-    preconditioned = isinstance(found.method, Preconditioned)
-    if not found.stable:
+    if is_flat:
+        return "unstable" if found.outcome == "diverged" else "not modelled"
+    if found.stable is False:
         return "unstable"
     if found.terrain.at_minimizer is None and (found.problem.convex or found.curvature_max <= 0):
         return "no minimum"
     if found.model is None:
         return "not modelled"
-    if _headroom(found) < EDGE_MARGIN and (preconditioned or not found.refusal):
+    if found.doubt:
+        return "unknown"
+    if found.headroom < EDGE_MARGIN and (isinstance(found.method, Preconditioned) or not found.refusal):
         return "at the edge"
     if found.ensemble and found.terrain.floor_share(found.ensemble.model) > FLOOR_SHARE:
         return "noise-limited"
@@ -70,7 +68,17 @@ def explain(found: Any) -> list[str]:
 
 
 def headline(found: Any) -> str:
-    """The verdict on an `Assessment`, and its cause."""
+    """The verdict on an `Assessment` and its cause; and the verdict under the other squared error, if that differs."""
+    other = found.under_other_loss
+    if other is None or other.verdict == found.verdict:
+        return _verdict_and_cause(found)
+    return (
+        f"{_verdict_and_cause(found)} That is for {found.problem.loss_words}; for {other.problem.loss_words}"
+        f"{', as the frameworks compute it' * (other.loss == 'mse')}, the verdict on this step is: {other.verdict}."
+    )
+
+
+def _verdict_and_cause(found: Any) -> str:
     curvature = found.slowest[1]
     pace = f"The distance falls tenfold every {_count(steps_per_digit(found.predicted_rate))} steps"
     if found.terrain.at_minimizer is None:
@@ -81,11 +89,19 @@ def headline(found: Any) -> str:
         case "no minimum":
             return f"No minimum: {found.terrain.no_minimizer or 'every direction is flat, so nothing moves'}."
         case "not modelled":
-            return "Not modelled: the rule is not linear, so there are no poles or margins, only the real run."
-        case "at the edge" if _headroom(found) <= 1:
-            return "At the edge: the step is at or past the limit of the local model, yet the run does not blow up."
+            cause = "the rule is not linear" if found.refusal else "the curvature at the minimiser is zero or undefined"
+            return f"Not modelled: {cause}, so there are no poles or margins, only the real run."
+        case "unknown":
+            known = "It is stable, at a rate not known" if found.stable else "Whether it converges is not known"
+            return f"Unknown: {found.doubt}. {known}."
+        case "at the edge" if found.headroom <= 1:
+            return (
+                f"At the edge: the step is at or past the limit of the local model{_the_limit(found)}, yet this run "
+                "did not blow up. One from a slightly different start may."
+            )
         case "at the edge":
-            return f"At the edge: stable, but a step {100 * (_headroom(found) - 1):.2g} % larger diverges. {pace}."
+            effect = "diverges" if found.problem.quadratic else "is past the limit"
+            return f"At the edge: stable, but a step {100 * (found.headroom - 1):.2g} % larger {effect}. {pace}."
         case "noise-limited":
             return (
                 f"Noise-limited: the run stops improving about {found.predicted_floor**0.5:.3g} from the minimiser, "
@@ -107,16 +123,20 @@ def headline(found: Any) -> str:
     return f"Well damped: stable, and the slowest mode does not ring. {pace}."
 
 
+def _the_limit(found: Any) -> str:
+    return f", {found.max_step_size:.6g}" if found.max_step_size > 0 else ""
+
+
 def _cause(found: Any) -> str:
     rate, curvature = found.slowest
     if found.negative_directions and found.terrain.at_minimizer and not found.locally_stable:
-        return (
-            f"the curvature {found.curvature_min:.4g} is negative, so this is a saddle or a maximum, and no step "
-            "size converges to it."
-        )
-    if found.locally_stable or found.refusal or found.terrain.at_minimizer is None:
+        is_rough = found.curvature_uncertainty[0] > SETTLED * abs(found.curvature_min)
+        negative = "a curvature is negative" if is_rough else f"the curvature {found.curvature_min:.4g} is negative"
+        return f"{negative}, so this is a saddle or a maximum, and no step size converges to it."
+    if found.locally_stable is not False or found.refusal or found.terrain.at_minimizer is None:
         local = "the loop is stable at the minimiser, but " if found.locally_stable and not found.refusal else ""
-        return f"{local}the real run {found.outcome} from this start."
+        cure = f" The step must be below {found.max_step_size:.6g}." if found.headroom < 1 and not found.refusal else ""
+        return f"{local}the real run {found.outcome} from this start.{cure}"
     if rate < 1:
         effect = "the mean squared error grows" if found.problem.quadratic else "the run is thrown off the minimiser"
         return (
@@ -127,8 +147,8 @@ def _cause(found: Any) -> str:
     low = found.margins.stable_factors[0]
     if low > 1:
         cure = f"With this much momentum the step must be at least {low:.4g} times as large."
-    elif found.max_step_at_minimizer > 0:
-        cure = f"The step must be below {found.max_step_at_minimizer:.6g}."
+    elif found.max_step_size > 0:
+        cure = f"The step must be below {found.max_step_size:.6g}."
     elif found.gain_margin > 0:
         cure = f"The gradient must be scaled by less than {found.gain_margin:.4g}."
     else:
@@ -158,15 +178,17 @@ def _about_curvature(found: Any) -> Iterator[str]:
     spectrum = found.terrain.spectrum
     if spectrum.flat and len(spectrum.curvatures):
         count = f"{spectrum.flat:,}" if spectrum.complete else "At least one"
+        causes = "collinear features, such as one-hot levels, or more features than rows"
+        if found.loss == "softmax":
+            causes = "adding the same to every class's score changes nothing"
+        elif found.loss is None:
+            causes = "zero to the precision of the numbers given"
         yield (
-            f"{count} direction{'s are' if spectrum.flat > 1 else ' is'} flat (collinear features, or more "
-            "features than rows). The gradient is zero along a flat direction, so the figures are for the curved ones."
+            f"{count} direction{'s are' if spectrum.flat > 1 else ' is'} flat ({causes}). "
+            "The gradient is zero along a flat direction, so the figures are for the curved ones."
         )
-    if spectrum.uncertainty[0] > 0.05 * spectrum.least > 0:
-        yield (
-            f"The least curvature is only an upper estimate ({spectrum.least:.3g} ± {spectrum.uncertainty[0]:.2g}), "
-            "so the true rate may be slower."
-        )
+    if not spectrum.settled and not spectrum.complete:
+        yield f"The least curvature is at most {spectrum.least:.3g}; the greatest is {spectrum.greatest:.4g}."
     if found.terrain.at_minimizer is None:
         yield "The rate and margins use the curvature at the start, and training may change that."
         if spectrum.negative:
@@ -180,7 +202,7 @@ def _about_curvature(found: Any) -> Iterator[str]:
 
 def _about_class(found: Any) -> Iterator[str]:
     certificate = found.certificate
-    if certificate is None or found.slowest[0] >= 1:
+    if certificate is None or not found.slowest[0] < 1:
         return
     functions = f"with curvature from {certificate.m:.4g} to {certificate.L:.4g}"
     if certificate.status == "certified":

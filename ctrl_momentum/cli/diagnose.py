@@ -14,7 +14,8 @@ def diagnose(
     source: ProblemOptions,
     run: RunOptions,
     log: Annotated[
-        Path | None, option("A loss log, as Lightning, Keras or TensorBoard export it.", metavar="FILE")
+        Path | None,
+        option("A training log: CSV, JSON, JSON lines, text or TensorBoard events.", metavar="FILE"),
     ] = None,
     column: Annotated[str | None, option("The loss's column in --log.", metavar="NAME")] = None,
     trajectory: Annotated[Path | None, option("Saved iterates, one row for each step.", metavar="FILE")] = None,
@@ -29,7 +30,7 @@ def diagnose(
         raise cm.InputError(f"give one of --data, --hessian, --eigenvalues, --log and --trajectory; got {got}")
     if source.given:
         with working("Analysing"):
-            problem = source.build()
+            problem = source.build(chosen)
             found = cm.diagnose(run.tune(chosen, problem), problem, **run.arguments())
         present(found, out, json)
         return

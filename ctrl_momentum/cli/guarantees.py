@@ -14,7 +14,9 @@ class RangeOptions:
     m: Annotated[float | None, option("The least curvature, in place of a problem.", "--m", "-m", metavar="M")] = None
     L: Annotated[float | None, option("The greatest curvature.", "--L", "-L", metavar="L")] = None
 
-    def resolve(self, source: ProblemOptions) -> tuple[float, float, tuple[str, ...]]:
+    def resolve(
+        self, source: ProblemOptions, chosen: MethodOptions | None = None
+    ) -> tuple[float, float, tuple[str, ...]]:
         """m and L, given or taken from the problem, and the notes on its file."""
         from ctrl_momentum.checks import curvature_range
 
@@ -22,7 +24,7 @@ class RangeOptions:
             raise cm.InputError("give either --m and --L, or one of --eigenvalues, --hessian and --data")
         if self.m is not None:
             return *curvature_range(self.m, self.L), ()
-        problem = source.build()
+        problem = source.build(chosen)
         if (bounds := problem.curvature_bounds) is None:
             raise cm.InputError(f"{problem} is not strongly convex, so it has no m; add --l2, or give --m and --L")
         return *bounds, problem.notes
@@ -42,7 +44,7 @@ def certify(
     """Prove a method's rate on a whole class of functions, or find one on which it fails."""
     if check is not None:
         return _check(check, json)
-    m, L, notes = span.resolve(source)
+    m, L, notes = span.resolve(source, chosen)
     with working("Looking for a proof"):
         method = cm.tune(chosen.choice, cm.Quadratic([m, L]), delay=delay, **chosen.parameters())
         found = cm.certify(method, m, L, delay, function_class.lower(), memory)

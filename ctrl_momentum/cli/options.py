@@ -63,9 +63,17 @@ def one_number(name: str, text: str) -> float:
 class ProblemOptions:
     eigenvalues: Annotated[str | None, option("The Hessian's eigenvalues, such as 0.01,1.", metavar="LIST")] = None
     hessian: Annotated[Path | None, option("A Hessian: CSV, xlsx, .npy or Matrix Market.", metavar="FILE")] = None
-    data: Annotated[Path | None, option("A table to fit: CSV, TSV or xlsx.", metavar="FILE")] = None
+    data: Annotated[Path | None, option("Data to fit: CSV, TSV, xlsx, Parquet or LIBSVM.", metavar="FILE")] = None
     target: Annotated[str | None, option("The column of --data to predict.", metavar="COLUMN")] = None
-    loss: Annotated[str | None, option("least-squares or logistic. [default: by the target]", metavar="NAME")] = None
+    drop: Annotated[list[str] | None, option("Columns of --data to leave out.", metavar="COLUMNS")] = None
+    loss: Annotated[
+        str | None,
+        option(
+            "least-squares (half the mean squared error), mse, logistic or softmax. [default: by the target; for "
+            "numbers, mse with a framework's --method and otherwise least-squares]",
+            metavar="NAME",
+        ),
+    ] = None
     l2: Annotated[float, option("The weight of the penalty |w|²/2.", metavar="W")] = 0.0
     standardize: Annotated[bool, option("Give each feature mean 0 and variance 1.", "--standardize")] = False
     intercept: Annotated[bool, option("Add a column of ones.", "--intercept")] = False
@@ -79,23 +87,26 @@ class ProblemOptions:
     def code(self) -> str:
         """The Python expression that builds the same problem."""
         if self.data is not None:
-            names = ("target", "loss", "l2", "standardize", "intercept", "decimal")
+            names = ("target", "loss", "l2", "standardize", "intercept", "decimal", "drop")
             options = "".join(f", {name}={getattr(self, name)!r}" for name in names if getattr(self, name))
             return f"cm.read_data({str(self.data)!r}{options})"
         if self.hessian is not None:
             return f"cm.read_hessian({str(self.hessian)!r}, {self.decimal!r})"
         return f"cm.Quadratic({numbers('--eigenvalues', str(self.eigenvalues))})"
 
-    def build(self) -> "cm.Problem":
+    def build(self, chosen: "MethodOptions | None" = None) -> "cm.Problem":
+        """The problem. If the `chosen` method is a framework's, a regression has that framework's loss."""
         if len(self.given) != 1:
             got = " and ".join(self.given) or "none"
             raise cm.InputError(f"give one of --eigenvalues 0.01,1, --hessian FILE and --data FILE; got {got}")
         if self.data is not None:
-            if self.target is None:
-                raise cm.InputError("--data needs --target COLUMN, the column to predict")
-            loss = self.loss and self.loss.lower().replace("_", "-")
-            return cm.read_data(self.data, self.target, loss, self.l2, self.standardize, self.intercept, self.decimal)
-        for name in ("target", "loss", "l2", "standardize", "intercept"):
+            from ctrl_momentum.advice.pasting import belongs_to_framework
+
+            loss = self.loss and self.loss.strip().lower().replace("_", "-")
+            usual = "mse" if chosen and belongs_to_framework(chosen.kind) else "least-squares"
+            options = self.l2, self.standardize, self.intercept, self.decimal, self.drop or ()
+            return cm.read_data(self.data, self.target, loss, *options, regression_loss=usual)
+        for name in ("target", "drop", "loss", "l2", "standardize", "intercept"):
             if getattr(self, name):
                 raise cm.InputError(f"--{name} applies only to --data; leave it out with {self.given[0]}")
         if self.hessian is not None:

@@ -11,7 +11,7 @@ def report(chosen: MethodOptions, source: ProblemOptions, run: RunOptions, out: 
     """Judge one optimizer on one problem: rate, margins, and the model against a real run."""
     chosen.parameters()
     with working("Analysing"):
-        problem = source.build()
+        problem = source.build(chosen)
         found = cm.assess(run.tune(chosen, problem), problem, **run.arguments())
     present(found, out, json)
 
@@ -28,7 +28,7 @@ def present(found: "cm.Assessment", out: Path | None, json: bool) -> None:
     if json:
         print(text)
         return
-    show(sentences[0], found.stable, rows, [*sentences[1:], *found.notes])
+    show(sentences[0], bool(found.stable), rows, [*sentences[1:], *found.notes])
     if isinstance(found, cm.Diagnosis) and found.frameworks:
         show_verbatim("\n".join(["", *found.frameworks.values()]))
     if page:

@@ -68,7 +68,7 @@ def sweep(
     parameters = chosen.parameters(axis)
     others = {name: axis(name, text) for name, text in texts.items() if text is not None}
     check_writable(out / f"sweep.{ending}" for ending in ("npz", "png", "csv") if out)
-    problem = cm.Quadratic([1.0]) if curvature and not source.given else source.build()
+    problem = cm.Quadratic([1.0]) if curvature and not source.given else source.build(chosen)
     start, kind = None if x0 is None else numbers("--x0", x0), chosen.kind
     swept = {name: value for name, value in parameters.items() if np.ndim(value) and not kind.takes_tuple(name)}
     method = cm.tune(chosen.choice, problem, start, **{**parameters, **{name: v[-1] for name, v in swept.items()}})

@@ -6,8 +6,8 @@ import numpy as np
 
 from ctrl_momentum.checks import whole
 from ctrl_momentum.comparison.single_run import Comparison, observe_run
+from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.prediction import fixed_point
-from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.tracing import trace_phases
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -23,7 +23,7 @@ def steps_to_show(rate: float, problem: Problem, dimension: int, decades: float 
     """Enough steps for the error to fall by `decades`, within about a second and, if all are `kept`, 100 MB."""
     affordable = max(2e9 / (gradient_work(problem, dimension) + 10 * dimension), 100)
     most = min(5000 if problem.quadratic else 30_000, affordable, 1e7 / dimension if kept else np.inf)
-    wanted = 2.3 * decades / max(abs(1 - rate), 1e-9)
+    wanted = 2.3 * decades / np.fmax(abs(1 - rate), 1e-9)
     return int(max(min(max(wanted, 100 if problem.quadratic else 1000), most), 12))
 
 
@@ -66,7 +66,7 @@ def compare(
         return compare_ensemble(model, source, start, whole("steps", steps, least=4, most=1e7), runs)
     point = fixed_point(method, problem, start)
     spectrum = problem.spectrum(point)
-    rate = local_rate(method, spectrum, delay)
+    rate, _, doubt = slowest_known_mode(method, spectrum, delay)
     run = run_rule(
         method, source, method.start(start), steps_to_show(rate, problem, len(start)) if steps is None else steps
     )
@@ -74,4 +74,4 @@ def compare(
     # Off quadratics, a run may wander for a long time before it comes near enough for the local rate to hold.
     if steps is None and not problem.quadratic and rate < 1 and run.steps < longer and not run.ended:
         run = run_rule(method, source, method.start(start), longer)
-    return Comparison(run, point, spectrum, rate, observe_run(run, point))
+    return Comparison(run, point, spectrum, rate, observe_run(run, point), doubt)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.comparison.observed import is_conclusive
 from ctrl_momentum.comparison.single_run import observe_run, rates_agree
 from ctrl_momentum.linear.second_moments import NoiseModel
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.schedules import rules_in_force
-from ctrl_momentum.problems.regression import LeastSquares
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.driver import run_rule
 from ctrl_momentum.runs.source import DelayLine, GradientSource
@@ -86,7 +86,10 @@ class EnsembleComparison(Result):
                 "" if settled else " They have not reached the floor yet."
             )
         if self._curves_agree:
-            return "The distances agree, but the runs are too short to show the slowest rate. Run more steps."
+            rates = f"{self.observed_rate:.6g} ± {self.uncertainty:.2g} against the predicted {self.predicted_rate:.6g}"
+            if is_conclusive(self.predicted_rate, self.uncertainty):
+                return f"The distances agree, but the rates disagree: the runs show {rates}. Run more steps."
+            return f"The distances agree, but the runs say too little of the rate: {rates}. Run more steps."
         if not self.quadratic:
             return "The runs leave the error bars: the model holds only near the minimiser, and they spread further."
         if not self.model.stable:
@@ -126,7 +129,7 @@ def compare_ensemble(model: NoiseModel, source: GradientSource, x0: Array, steps
         # Two runs with the same added noise differ by a run with none.
         quiet = run_rule(method, GradientSource(source.problem, source.delay), method.start(x0), steps)
         estimate = observe_run(quiet, model.point)
-        rate = estimate.rate, estimate.uncertainty if estimate.conclusive else 0.0
+        rate = estimate.rate, estimate.uncertainty
     else:
         rate = _gap_rate(model, source, steps, runs)
     return EnsembleComparison(model, source.problem.quadratic, model.mean_square(x0, steps), mean, error, sums, *rate)
@@ -138,14 +141,14 @@ def _gap_rate(model: NoiseModel, source: GradientSource, steps: int, runs: int) 
     Its mean square is carried by ever rarer runs, so at intervals the large ones are cloned and the small dropped.
     """
     problem: Any = source.problem
-    assert model.sampling is not None
-    gaps = LeastSquares(model.sampling.moments.rows, np.zeros(problem.samples), problem.l2)
+    gaps, axes = problem.linearised(model.point), model.project(np.eye(len(model.point)))
     rng, size = np.random.default_rng(source.seed), len(model.curvatures)
-    fresh = GradientSource(gaps, batch_size=source.batch_size, replace=source.replace, seed=rng).open(size, runs)
+    fresh = GradientSource(gaps, batch_size=source.batch_size, replace=source.replace, seed=rng).open(len(axes), runs)
     state, line = model.method.start(rng.standard_normal((runs, size))), DelayLine(source.delay)
 
     def gradient(x: Array) -> Array:
-        return line.swap(fresh(x))
+        # The state is kept along the curved eigenvectors, or round-off in a flat direction would outlive it.
+        return line.swap(fresh(x @ axes.T) @ axes)
 
     growth, stride = [], 5
     with np.errstate(all="ignore"):

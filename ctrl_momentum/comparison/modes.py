@@ -8,6 +8,8 @@ from scipy.ndimage import maximum_filter1d
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.observed import main_channels, pencil
+from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
+from ctrl_momentum.problems.spectrum import EPSILON
 
 _REFITS = 12
 # A mode counts if its energy is this many times the noise's variance: eight standard deviations.
@@ -18,7 +20,8 @@ _SIGNIFICANT = 64
 class Modes:
     """The significant `poles` of a record, without their conjugates or the constant.
 
-    `energies` compares them, `errors` are their standard errors, and `fitted` is the model of `signal`.
+    `energies` compares them, `errors` are their standard errors, and `fitted` is the model of `signal`. `misfit` is
+    the mean square of what the model leaves, in the units of `energies` per row.
     """
 
     signal: Array
@@ -26,15 +29,15 @@ class Modes:
     poles: Array
     energies: Array
     errors: Array
+    misfit: float = math.inf
 
 
-def _rounding(values: Array) -> Array:
+def round_off(values: Array) -> Array:
     """Each row's round-off, judged by the digits that the numbers were written with."""
-    size, sample = np.abs(values).max(axis=1), values.ravel()[:: max(values.size // 300, 1)]
-    mantissas = [repr(abs(value)).split("e")[0].replace(".", "").strip("0") for value in sample.tolist()]
-    relative = 6e-8 if (sample == sample.astype(np.float32)).all() else 10.0 ** -max(map(len, mantissas))
-    decimals = next((d for d in range(13) if (np.round(sample, d) == sample).all()), None)
-    return np.maximum(max(relative, 2.2e-16) * size, 1e-290 if decimals is None else 0.3 * 10.0**-decimals)
+    size, digits = np.abs(values).max(axis=1), Digits.of(values)
+    relative = SINGLE_EPSILON / 2 if digits.single else 10.0 ** -int(digits.significant.max())
+    absolute = 1e-290 if digits.decimals is None else 0.3 * 10.0**-digits.decimals
+    return np.maximum(max(relative, EPSILON) * size, absolute)
 
 
 def _fit(signal: Array, weights: Array, poles: Array) -> tuple[Array, Array]:
@@ -48,7 +51,7 @@ def _fit(signal: Array, weights: Array, poles: Array) -> tuple[Array, Array]:
 def find_modes(values: Array) -> Modes:
     """The modes of a (k, n) record. Errors come from fitting again with the residuals' signs shuffled."""
     with np.errstate(all="ignore"):
-        floors = maximum_filter1d(_rounding(values), 9)
+        floors = maximum_filter1d(round_off(values), 9)
         signal = main_channels(values, floors, most=3)
         # Noise in a log is mostly in proportion to the value, and so is round-off.
         weights = maximum_filter1d(np.abs(signal).max(axis=1), 9)[:, None] + 30 * floors[:, None]
@@ -64,4 +67,5 @@ def find_modes(values: Array) -> Modes:
         for _ in range(_REFITS):
             again = pencil(fitted + residual * rng.choice([-1, 1], (len(signal), 1)), floors / 3)[0]
             shifts.append(np.abs(poles[keep, None] - again).min(axis=1, initial=math.inf))
-        return Modes(signal, fitted, poles[keep], energies[keep], np.quantile(np.minimum(shifts, 1e6), 0.75, axis=0))
+        errors = np.quantile(np.minimum(shifts, 1e6), 0.75, axis=0)
+        return Modes(signal, fitted, poles[keep], energies[keep], errors, noise)

@@ -33,7 +33,12 @@ class RateEstimate(Result):
     @property
     def conclusive(self) -> bool:
         """Whether the uncertainty is small enough, beside |1 − rate|, to judge by."""
-        return self.uncertainty <= max(1e-4, 0.1 * abs(1 - self.rate))
+        return is_conclusive(self.rate, self.uncertainty)
+
+
+def is_conclusive(rate: float, uncertainty: float) -> bool:
+    """Whether the uncertainty is under a tenth of |1 − rate|, which is what sets the pace of a run."""
+    return uncertainty < 0.1 * abs(1 - rate)
 
 
 UNKNOWN = RateEstimate(complex(math.nan), math.inf)

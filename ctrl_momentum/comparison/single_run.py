@@ -6,31 +6,34 @@ from functools import cached_property
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.comparison.observed import RateEstimate, observe, slowest
+from ctrl_momentum.comparison.observed import RateEstimate, is_conclusive, observe, slowest
 from ctrl_momentum.linear.prediction import predict, weight_decay
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.problems.spectrum import Spectrum
+from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
 from ctrl_momentum.runs.run import Run, distance
 
 
 def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> bool:
-    """Whether they differ by under 1 % of |1 − ρ|, under 1e-4, or under the uncertainty."""
-    return abs(predicted - observed) < max(0.01 * abs(1 - predicted), 1e-4, uncertainty)
+    """Whether 1 − ρ matches to 1 %, or to the uncertainty. That must itself be under a tenth of 1 − ρ."""
+    tolerance = max(0.01 * abs(1 - predicted), uncertainty)
+    return is_conclusive(predicted, uncertainty) and abs(predicted - observed) <= tolerance
 
 
 def observe_run(run: Run, point: Array) -> RateEstimate:
     """The run's rate, looked for along each of a few eigenvectors of the Hessian at `point` if they are known."""
     basis = run.problem.eigenbasis(point)
+    # A gradient in single precision leaves the iterates no more exact than that.
+    sizes = np.abs(run.x).max(axis=1) * (run.problem.round_off / EPSILON)
     if basis is None or not len(basis[0]):
-        return observe(run.x)
+        return observe(run.x, sizes)
     count, coordinates = len(basis[0]), basis[1](run.x)
     late = np.abs(np.diff(coordinates[-8:], axis=0)).max(axis=0, initial=0)
     chosen = {0, 1 % count, count - 1, *np.argsort(late)[-4:]}
     # Coordinates of a diagonal problem never mix, so each has only its own round-off.
-    sizes = None if getattr(run.problem, "is_diagonal", False) else np.abs(run.x).max(axis=1)
-    return slowest(observe(coordinates[:, i], sizes) for i in chosen)
+    is_diagonal = getattr(run.problem, "is_diagonal", False)
+    return slowest(observe(coordinates[:, i], None if is_diagonal else sizes) for i in chosen)
 
 
 @result
@@ -43,6 +46,8 @@ class Comparison(Result):
         The local rate, from matrices and the curvature at `point`; and the rate that the iterates show.
     point
         Where the method should come to rest: the minimiser, unless weight decay moves it.
+    doubt
+        Why the predicted rate is not known, where it is NaN.
     """
 
     run: Run
@@ -50,6 +55,7 @@ class Comparison(Result):
     spectrum: Spectrum
     predicted_rate: float
     estimate: RateEstimate
+    doubt: str = ""
     shown = ("method", "predicted_rate", "observed_rate", "uncertainty", "agrees", "reason")
     stored = ("point", "predicted_errors", "actual_errors")
 
@@ -97,12 +103,15 @@ class Comparison(Result):
         if self.agrees:
             moved = " Weight decay moves the fixed point off the minimiser." if weight_decay(self.method) else ""
             return f"The run shows the predicted rate, {readable(predicted)}.{moved}"
+        if self.doubt:
+            return f"There is no prediction to judge the run by: {self.doubt}."
         if math.isnan(observed) and not run.diverged:
             return "The run says too little to judge: it is too short, or it starts at rest and never moves."
         if not run.problem.quadratic and (reason := self._nonlinear_reason()):
             return reason
-        if not self.estimate.conclusive:
-            return f"The run says too little to judge: its rate is {observed:.6g} ± {self.uncertainty:.2g}. " + (
+        could_match = abs(observed - predicted) <= self.uncertainty
+        if not self.estimate.conclusive or could_match:
+            return f"The run says too little to judge: its rate is {readable(observed)} ± {self.uncertainty:.2g}. " + (
                 "It diverges within a few steps." if run.diverged else "Run more steps."
             )
         if observed < predicted and self._shows(self._excited_rate()):
@@ -115,7 +124,10 @@ class Comparison(Result):
             if not run.problem.quadratic
             else "modes lie too close together for this many steps to separate them"
         )
-        return f"The run shows {observed:.6g} against the predicted {predicted:.6g}: {cause}. Run more steps."
+        return (
+            f"The run and the model disagree: it shows {readable(observed)} against the predicted "
+            f"{readable(predicted)}, as {cause}. Run more steps."
+        )
 
     def _nonlinear_reason(self) -> str | None:
         run, predicted = self.run, self.predicted_rate
@@ -140,7 +152,8 @@ class Comparison(Result):
         errors = self.actual_errors
         stride = distance(np.diff(self.actual[-max(self.run.steps // 10, 3) :], axis=0)).max()
         left = 1e3 * stride / (1 - np.nan_to_num(self.observed_rate))
-        return bool(errors[-1] > max(left, 1e-6 * max(errors.max(), np.abs(self.point).max())))
+        near = max(1e-6, 1000 * self.run.problem.round_off) * max(errors.max(), np.abs(self.point).max())
+        return bool(errors[-1] > max(left, near))
 
     def _excited_rate(self) -> float:
         basis = self.run.problem.eigenbasis(self.point)
@@ -158,5 +171,6 @@ def never_settles(run: Run, rate: float) -> bool:
         return False
     strides = distance(np.diff(run.x, axis=0))
     late = strides[-quarter:]
-    visible = late.max() > max(0.5 * strides[quarter : 2 * quarter].max(), 1e-9 * np.abs(run.x).max())
+    round_off = max(1e-9, 1000 * run.problem.round_off) * np.abs(run.x).max()
+    visible = late.max() > max(0.5 * strides[quarter : 2 * quarter].max(), round_off)
     return bool(visible and distance(run.x[-1] - run.x[-quarter - 1]) < 0.5 * late.sum())

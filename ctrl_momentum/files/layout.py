@@ -1,25 +1,21 @@
-"""Find the table in a file as people save it: its separator, its decimal mark and its header."""
+"""Find the table in a file as people save it: its separator and its header."""
 
 import collections
 import csv
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ctrl_momentum.checks import InputError
+from ctrl_momentum.files.cells import is_text, looks_numeric
 
 WHITESPACE = r"\s+"
-MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-"})
-
-_NUMBER = re.compile(r"[(+\-−–]?[$€£]?\s?(\d[\d.,'’_\s]*|[.,]\d+)([ed][+\-−]?\d+)?\s?[%$€£)\-]?|[+-]?inf(inity)?", re.I)
-_SURE_COMMA = re.compile(
-    r"[+\-−]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,})?,\d+|\d{1,3}([.\s]\d{3})+,\d+|\d*,\d+(?=e))(e.*)?", re.I
-)
-_SURE_POINT = re.compile(
-    r"[+\-−]?(\d*\.(\d{0,2}|\d{4,})|(0|\d{4,})?\.\d+|\d{1,3}(,\d{3})+\.\d+|\d*\.\d+(?=e))(e.*)?", re.I
-)
-_EITHER = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+# A cell of a row of units: anything in brackets, a symbol, or a short word such as kg or m/s.
+_UNIT = re.compile(r"[(\[].*[)\]]|[^\d\s]{0,3}(/[^\d\s]{1,3})?\^?\d?|years|days|hours|count|text|number", re.I)
 
 Rows = list[list[str]]
+#: Whether a cell is the name of a column that the caller is looking for.
+Wanted = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -31,68 +27,79 @@ class Layout:
     width: int
 
 
-def looks_numeric(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
 def split(lines: list[str], separator: str) -> Rows:
     """One row of trimmed cells for each record."""
     if separator == WHITESPACE:
-        return [line.split() for line in lines]
+        lines, separator = [line.replace("\t", " ").strip() for line in lines], " "
     return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
 
 
 def find_separator(lines: list[str]) -> str:
     """The first candidate that splits most lines and leaves numbers. A comma may be a decimal mark, so it is late."""
-    filled = [line for line in lines if line.strip()]
-    late = filled[len(filled) // 2 :]
+    filled = [line.replace('"', "") if line.count('"') % 2 else line for line in lines if line.strip()]
+    late, splitting = filled[len(filled) // 2 :], []
     for separator in ("\t", ";", "|", ",", WHITESPACE):
-        rows = [row for row in split(late, separator) if len(row) > 1]
-        if 2 * len(rows) > len(late) and any(looks_numeric(cell) for row in rows for cell in row):
-            return separator
-    return ","
+        candidates = [line for line in late if separator in line or separator == WHITESPACE]
+        rows = [row for row in split(candidates, separator) if len(row) > 1]
+        if 2 * len(rows) > len(late):
+            if any(looks_numeric(cell) for row in rows for cell in row):
+                return separator
+            splitting.append(separator)
+    return splitting[0] if splitting else ","
 
 
-def find_decimal(rows: Rows, separator: str) -> str:
-    """The decimal mark that the numbers show. 1,234 alone shows none, and is refused unless commas separate."""
-    cells = [cell for row in rows for cell in row[:200]]
-    if any(map(_SURE_POINT.fullmatch, cells)):
-        return "."
-    if any(map(_SURE_COMMA.fullmatch, cells)):
-        return ","
-    for cell in filter(_EITHER.fullmatch, cells):
-        if "," in cell or separator == ";":
-            raise InputError(f"{cell} may be about one or about a thousand; name the decimal mark with --decimal")
-    return "."
-
-
-def find_layout(rows: Rows) -> Layout:
+def find_layout(rows: Rows, wanted: Wanted | None = None) -> Layout:
     """Where the values start, and which row above them names the columns."""
     filled = [row for row in rows if any(row)]
     late = filled[len(filled) // 2 :]
     width = max(_extent(row) for row in late)
-    numbers = collections.Counter(i for row in late for i, cell in enumerate(row) if looks_numeric(cell))
-    texts = collections.Counter(i for row in late for i, cell in enumerate(row) if _is_text(cell))
-    numeric = {i for i in numbers if numbers[i] >= texts[i]}
+    numeric = _numeric_columns(late)
+    if not numeric and len(filled) > 2:
+        return _layout_of_labels(rows, late, width)
 
     def is_values(row: list[str]) -> bool:
         cells = [cell for i, cell in enumerate(row) if i in numeric]
-        return _spans(row, min(width, 2)) and any(map(looks_numeric, cells)) and not any(map(_is_text, cells))
+        return _spans(row, min(width, 2)) and any(map(looks_numeric, cells)) and not any(map(is_text, cells))
 
     first = next((i for i, row in enumerate(rows) if is_values(row)), None)
     if first is None:
         raise InputError("it holds no rows of numbers")
     if _counts_columns(rows[first], numeric) and len(filled) > 1:
         return Layout(first, first + 1, max(width, _extent(rows[first])))
-    above = [i for i in range(first) if _spans(rows[i], width)]
+    above = [i for i in range(first) if _spans(rows[i], width) or (wanted and any(map(wanted, rows[i])) and width < 3)]
     if not above:
         return Layout(None, first, max(width, _extent(rows[first])))
-    header = max(above, key=lambda i: (sum(map(_is_text, rows[i][:width])), i))
-    return Layout(header, header + 1, max(width, _extent(rows[header])))
+    header = _header_among(rows, above, width, wanted)
+    # Units and the like lie between. A row with a number in it is data, even if it has a slip that must be told.
+    with_numbers = (i for i in range(header + 1, first) if any(map(looks_numeric, rows[i])) and not _is_units(rows[i]))
+    return Layout(header, next(with_numbers, first), max(width, _extent(rows[header])))
 
 
-def _is_text(cell: str) -> bool:
-    return cell.lower() not in MISSING and not looks_numeric(cell)
+def _numeric_columns(rows: Rows) -> set[int]:
+    numbers = collections.Counter(i for row in rows for i, cell in enumerate(row) if looks_numeric(cell))
+    texts = collections.Counter(i for row in rows for i, cell in enumerate(row) if is_text(cell))
+    return {i for i in numbers if numbers[i] >= texts[i]}
+
+
+def _header_among(rows: Rows, candidates: list[int], width: int, wanted: Wanted | None) -> int:
+    def merit(i: int) -> tuple[bool, bool, int, int]:
+        names = rows[i][:width]
+        under_names = i - 1 in candidates and _is_units(names) and all(rows[i - 1][1:width])
+        return bool(wanted and any(map(wanted, names))), not under_names, sum(map(is_text, names)), i
+
+    return max(candidates, key=merit)
+
+
+def _is_units(row: list[str]) -> bool:
+    return all(map(_UNIT.fullmatch, row)) and any(map(is_text, row)) and sum(map(looks_numeric, row)) < len(row) / 2
+
+
+def _layout_of_labels(rows: Rows, late: Rows, width: int) -> Layout:
+    """With no numbers to go by, the first full row is the header unless its cells turn up again below."""
+    top = next((i for i, row in enumerate(rows) if _spans(row, width)), 0)
+    below = {place for row in late for place in enumerate(row)}
+    is_data = 2 * sum(place in below for place in enumerate(rows[top])) > width
+    return Layout(None, top, width) if is_data else Layout(top, top + 1, width)
 
 
 def _extent(row: list[str]) -> int:

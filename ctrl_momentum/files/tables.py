@@ -1,215 +1,199 @@
-"""Read CSV, TSV and xlsx files into columns, and say what was passed over."""
+"""Read CSV, TSV, xlsx and Parquet files into a `Table`."""
 
-import csv
+import io
 import itertools
-import os
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ctrl_momentum.checks import Array, InputError, one_of
-from ctrl_momentum.files import layout
+from ctrl_momentum.checks import InputError, one_of
+from ctrl_momentum.files.cells import find_decimal, looks_numeric
+from ctrl_momentum.files.layout import Layout, Rows, Wanted, find_layout, find_separator, split
+from ctrl_momentum.files.opening import MAX_BYTES, ending, read_bytes, read_text
+from ctrl_momentum.files.summaries import without_footer
+from ctrl_momentum.files.table import Table, listed
 
-MAX_BYTES = 2 * 1024**3
 MAX_WORKBOOK_BYTES = 500 * 1024**2
 MAX_COLUMNS = 50_000
-_SAMPLE_LINES, _SAMPLE_BYTES = 200, 2_000_000
-# Bytes that are not UTF-8 can only be in names and labels, where escapes keep them distinct.
-_TEXT: dict[str, Any] = {"encoding": "utf-8-sig", "errors": "backslashreplace"}
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average)\b:?", re.I)
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+_UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".feather")
+#: The endings of files that are not text.
+BINARY_ENDINGS = (*_WORKBOOKS, *_PARQUET, *_UNREAD)
+# The layout is judged on the first lines: fewer of them if they are long, but enough to outnumber a title.
+_SAMPLE_LINES, _SAMPLE_BYTES, _FEWEST_LINES = 200, 1_000_000, 12
+# pandas' own list would take the label "None" for a gap, and hide a log's "nan".
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "?"]
 
 
-@contextmanager
-def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Check that `path` is a file of a size that can be read, and put its name on any complaint about it."""
-    file = Path(path).expanduser()
-    try:
-        if not file.is_file():
-            raise InputError("it is a folder; give a file in it" if file.is_dir() else "no such file; check the path")
-        if not 0 < file.stat().st_size <= MAX_BYTES:
-            raise InputError(f"it has {file.stat().st_size:,} bytes; from 1 byte to 2 GiB can be read")
-        yield file
-    except (ValueError, OSError, EOFError, csv.Error, zipfile.BadZipFile) as error:
-        raise InputError(f"{file}: {' '.join(str(error).split())}") from None
+def read_table(file: Path, decimal: str | None = None, wanted: Wanted | None = None) -> Table:
+    """The table in `file`. A name that is `wanted` helps to find the header. Call it inside `reading`."""
+    kind = ending(file)
+    if kind in (*_UNREAD, ".json"):
+        raise InputError(f"{kind} files are not read as tables; save it as CSV, .xlsx or Parquet")
+    if kind in _PARQUET:
+        return _read_parquet(read_bytes(file))
+    if kind in _WORKBOOKS:
+        return _read_workbook(read_bytes(file), _checked(decimal), wanted)
+    return table_in(read_text(file), decimal, wanted)
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Columns by position, indexed by line number. `notes` tells what was left out on the way."""
-
-    names: list[str]
-    cells: pd.DataFrame
-    decimal: str
-    has_header: bool
-    notes: list[str] = field(default_factory=list)
-
-    def find(self, name: str) -> int:
-        """The position of a column, whatever the letter case and spacing of its name."""
-        for spell in (str, fold):
-            found = [i for i, known in enumerate(self.names) if spell(known) == spell(name)]
-            if len(found) > 1:
-                raise InputError(f"{len(found)} columns are named {name!r}; rename all but one")
-            if found:
-                return found[0]
-        hint = "" if self.has_header else " (the file has no header, so its columns are numbered)"
-        raise InputError(f"there is no column {name!r}; choose from {listed(self.names, 12)}{hint}")
-
-    def words(self, column: int) -> pd.Series:
-        """A column as trimmed text, missing where it is blank."""
-        text = self.cells[column].astype("string").str.strip()
-        return text.mask(text.str.lower().isin(layout.MISSING))
-
-    def numbers(self, column: int, infinite: bool = False) -> Array | None:
-        """A column as floats with NaN where it is blank, or None if it is text. A mixture is refused."""
-        cells = self.cells[column]
-        if cells.dtype.kind in "fiub":
-            values = cells.to_numpy(dtype=float)
-        else:
-            text = self.words(column)
-            values = _parse(text, self.decimal)
-            if cells.dtype == object:
-                # pandas has already read some cells of a long file, or a workbook, as numbers.
-                read = cells.map(lambda cell: isinstance(cell, int | float)).to_numpy(dtype=bool)
-                values[read] = cells[read].to_numpy(dtype=float)
-            unread = text[text.notna().to_numpy() & np.isnan(values)]
-            if len(unread):
-                if len(unread) > np.isfinite(values).sum() and not any(map(layout.looks_numeric, unread.head(20))):
-                    return None
-                self._refuse(column, unread.index[0], unread.iloc[0])
-        if not infinite and np.isinf(values).any():
-            self._refuse(column, cells.index[np.isinf(values).argmax()], "inf")
-        return values
-
-    def _refuse(self, column: int, line: int, cell: str) -> None:
-        raise InputError(
-            f"line {line}, column {self.names[column]!r}: {cell[:40]!r} is not a finite number with "
-            f"{self.decimal!r} as its decimal mark; correct or remove it"
-        )
-
-    def is_index(self, column: int) -> bool:
-        """Whether the column only labels the rows, as the index that pandas or R writes does."""
-        if not re.fullmatch(r"\(column 1\)|unnamed: 0(\.\d+)?|index|id|row|#", self.names[column].lower()):
-            return False
-        cells = self.cells[column]
-        return cells.dtype.kind != "f" or bool((cells.dropna() % 1 == 0).all())
+def _checked(decimal: str | None) -> str | None:
+    return decimal if decimal is None else one_of("decimal", decimal, (".", ","))
 
 
-def fold(name: str) -> str:
-    """A name without its case, spaces, underscores and brackets."""
-    return re.sub(r"[\s_()]+", "", name.casefold())
-
-
-def listed(items: Any, most: int = 6) -> str:
-    """The first few of `items`, quoted, so that no control character reaches a terminal."""
-    items = list(items)
-    shown = ", ".join(repr(item[:60]) if isinstance(item, str) else str(item) for item in items[:most])
-    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def _parse(text: pd.Series, decimal: str) -> Array:
-    group = "." if decimal == "," else ","
-    text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("[−–]", "-", regex=True)
-    grouped = text.str.fullmatch(f"[+-]?[1-9][0-9]{{0,2}}([{group}'’ \u00a0\u202f][0-9]{{3}})+([{decimal}][0-9]*)?")
-    text = text.mask(grouped.fillna(False), text.str.replace(f"[{group}'’ \u00a0\u202f]", "", regex=True))
-    text = text.mask(text.str.contains(group, regex=False).fillna(False), "x").str.replace(decimal, ".")
-    return np.array(pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan))
-
-
-def read_table(file: Path, decimal: str | None = None) -> Table:
-    """The table in `file`. Call it inside `reading`."""
-    if decimal is not None:
-        one_of("decimal", decimal, (".", ","))
-    if file.suffix.lower() in (".xls", ".ods", ".parquet", ".pkl", ".pickle", ".json", ".gz", ".zip"):
-        raise InputError(f"{file.suffix} files are not read; save it as CSV or .xlsx")
-    is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
-    rows, found, cells, decimal, notes = _read_workbook(file, decimal) if is_workbook else _read_text(file, decimal)
-    cells.index += found.first + 1
-    header = [] if found.header is None else rows[found.header]
-    unnamed = "(column {})" if header else "{}"
-    names = [
-        name or unnamed.format(i + 1) for i, name in itertools.zip_longest(range(found.width), header[: found.width])
-    ]
-    skipped = [i + 1 for i in range(found.first) if any(rows[i]) and i != found.header]
-    notes += [f"Passed over line {listed(skipped)}, above the table."] if skipped else []
-    for column in [c for c in cells.columns if cells[c].dtype.kind not in "fiub"]:
-        cells[column] = cells[column].mask(cells[column].astype("string").str.strip().eq("").fillna(False))
-    cells = cells.dropna(how="all")
-    beyond = cells.iloc[:, found.width :].notna().any(axis=1)
-    if beyond.any():
-        raise InputError(f"line {beyond.idxmax()} has more than the table's {found.width} cells; check its separators")
-    if cells.empty:
-        raise InputError("it holds no rows of numbers")
-    if _SUMMARY.fullmatch(str(cells.iloc[-1, 0]).strip()) and cells.iloc[-1, 0] not in set(cells.iloc[:-1, 0]):
-        notes.append(f"Left out line {cells.index[-1]}, a row of totals.")
-        cells = cells.iloc[:-1]
-    return Table(names, cells.reindex(columns=range(found.width)), decimal, bool(header), notes)
-
-
-def _read_text(file: Path, decimal: str | None) -> tuple[layout.Rows, layout.Layout, pd.DataFrame, str, list[str]]:
-    with file.open(**_TEXT) as text:
-        lines = text.readlines(_SAMPLE_BYTES)[:_SAMPLE_LINES]
-    if any("\0" in line for line in lines):
-        raise InputError("it is not UTF-8 text (it may be UTF-16, or binary); save it as CSV UTF-8 or .xlsx")
+def table_in(text: str, decimal: str | None = None, wanted: Wanted | None = None) -> Table:
+    """The table in the text of a CSV or TSV file."""
+    content = text.encode()
+    lines = _first_lines(content)
     if not any(line.strip(" \t\n,;|") for line in lines):
         raise InputError("it holds no rows of numbers")
-    separator = layout.find_separator(lines)
+    separator = find_separator(lines)
     # NumPy's savetxt puts a # before its header.
-    rows = layout.split([line.removeprefix("# ") for line in lines], separator)
-    found = layout.find_layout(rows)
-    if found.width > MAX_COLUMNS:
-        raise InputError(f"it has {found.width:,} columns; the limit is {MAX_COLUMNS:,}")
-    decimal = decimal or layout.find_decimal(rows[found.first :], separator)
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        cells = pd.read_csv(
-            file,
-            sep=separator,
-            decimal="." if decimal == separator else decimal,
-            header=None,
-            names=range(max(found.width, *map(len, rows[found.first :]))),
-            skiprows=found.first,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            compression=None,
-            encoding=_TEXT["encoding"],
-            encoding_errors=_TEXT["errors"],
-        )
-    return rows, found, cells, decimal, []
+    rows = split([line.removeprefix("# ") for line in lines], separator)
+    layout = find_layout(rows, wanted)
+    if layout.width > MAX_COLUMNS:
+        raise InputError(f"it has {layout.width:,} columns; the limit is {MAX_COLUMNS:,}")
+    body = rows[layout.first :]
+    decimal = _checked(decimal) or find_decimal((cell for row in body for cell in row[:200]), separator)
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            cells = pd.read_csv(
+                io.BytesIO(content),
+                sep=separator,
+                decimal="." if decimal == separator else decimal,
+                header=None,
+                names=range(max([layout.width, *map(len, body)])),
+                skiprows=layout.first,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=_GAPS,
+            )
+    except pd.errors.ParserError as error:
+        if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise _stray_quote(int(unclosed[1]) + 1) from None
+        raise
+    if '"' in text:
+        _refuse_swallowed_rows(cells, separator, layout)
+    return _tidy(rows, layout, cells, decimal, [])
 
 
-def _read_workbook(file: Path, decimal: str | None) -> tuple[layout.Rows, layout.Layout, pd.DataFrame, str, list[str]]:
-    with zipfile.ZipFile(file) as archive:
+def _first_lines(content: bytes) -> list[str]:
+    lines, size = [], 0
+    for line in itertools.islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), _SAMPLE_LINES):
+        lines.append(line)
+        size += len(line)
+        if size > _SAMPLE_BYTES and len(lines) >= _FEWEST_LINES:
+            break
+    return lines
+
+
+def _stray_quote(line: int) -> InputError:
+    return InputError(f'line {line} opens a quotation mark (") that runs on over the next rows; remove or close it')
+
+
+def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, layout: Layout) -> None:
+    """A quoted cell may run over several lines. If those lines are whole rows, its quotation mark is a stray."""
+    for column in (column for column in cells.columns if cells[column].dtype.kind not in "fiub"):
+        text = cells[column].astype("string").dropna()
+        for place, cell in text[text.str.contains("[\r\n]")].items():
+            marks = re.findall(separator if len(separator) > 1 else re.escape(separator), cell)
+            pieces = split(cell.replace('"', "").splitlines(), separator)
+            fills_rows = len(marks) >= (layout.width - 1) * len(re.findall("\r\n?|\n", cell))
+            if fills_rows and any(looks_numeric(piece) for row in pieces for piece in row):
+                raise _stray_quote(layout.first + place + 1)
+
+
+def _tidy(rows: Rows, layout: Layout, cells: pd.DataFrame, decimal: str, notes: list[str]) -> Table:
+    """The table with its columns named, and without the lines that are no rows of it."""
+    cells.index += layout.first + 1
+    skipped = [i + 1 for i in range(layout.first) if any(rows[i]) and i != layout.header]
+    notes += [f"Passed over line {listed(skipped, 20)}, above the values."] if skipped else []
+    texts = [column for column in cells.columns if cells[column].dtype.kind not in "fiub"]
+    for column in texts:
+        cells[column] = cells[column].mask(cells[column].astype("string").str.strip().eq("").fillna(False))
+    cells = cells.dropna(how="all")
+    if cells.empty:
+        raise InputError("it holds no rows of numbers")
+    header = [] if layout.header is None else _aligned(rows[layout.header], layout, cells, notes)
+    unnamed = "(column {})" if header else "{}"
+    padded = itertools.zip_longest(range(layout.width), header[: layout.width])
+    table = Table([name or unnamed.format(i + 1) for i, name in padded], cells, decimal, bool(header), notes)
+    named = [column for column, name in enumerate(header) if name]
+    if named and set(named) <= set(texts):
+        repeats = (cells[named] == [header[column] for column in named]).all(axis=1)
+        table = table.without(cells.index[repeats], "the header again")
+    table = without_footer(table)
+    beyond = table.cells.iloc[:, layout.width :].notna().any(axis=1)
+    if beyond.any():
+        raise InputError(f"line {beyond.idxmax()} has more than the table's {layout.width} cells; check its separators")
+    return Table(table.names, table.cells.reindex(columns=range(layout.width)), decimal, bool(header), notes)
+
+
+def _aligned(header: list[str], layout: Layout, cells: pd.DataFrame, notes: list[str]) -> list[str]:
+    """The header with a cell over each column. R leaves out the one over its row names."""
+    if len(header) >= layout.width:
+        return header
+    labels, is_filled = cells[0], cells[layout.width - 1].notna()
+    are_labels = labels.is_unique and labels.dtype.kind != "f" and is_filled.mean() > 0.5
+    if len(header) == layout.width - 1 and header[0] and are_labels:
+        notes.append("The header is one cell short, so the first column was taken as the rows' names.")
+        return ["", *header]
+    raise InputError(
+        f"line {is_filled.idxmax()} has more cells ({layout.width}) than the header on line {(layout.header or 0) + 1} "
+        f"has names ({len(header)}); name every column, and check the separators"
+    )
+
+
+def _read_workbook(content: bytes, decimal: str | None, wanted: Wanted | None) -> Table:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise InputError("it unpacks to over 500 MiB; save the sheet as CSV")
         if "xl/workbook.xml" not in archive.namelist():
             raise InputError("it is not an Excel workbook; save it as CSV or .xlsx")
-    with pd.ExcelFile(file, engine="openpyxl") as book:
-        sheets = ((name, pd.read_excel(book, name, header=None, dtype=object)) for name in book.sheet_names)
-        name, sheet = next(((n, s) for n, s in sheets if _holds_numbers(s)), (None, None))
+    with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
+        options = {"header": None, "dtype": object, "keep_default_na": False, "na_values": _GAPS}
+        sheets = ((name, pd.read_excel(book, name, **options)) for name in book.sheet_names)
+        name, sheet = next(((n, s) for n, s in sheets if _holds_table(s, wanted)), (None, None))
         if sheet is None:
             raise InputError("no sheet holds rows of numbers")
         notes = [f"Read the sheet {name!r} of {len(book.sheet_names)}."] if len(book.sheet_names) > 1 else []
     sheet = sheet.dropna(axis=1, how="all")
     sheet.columns = range(sheet.shape[1])
     rows = _as_rows(sheet)
-    found = layout.find_layout(rows)
-    cells = sheet.iloc[found.first :].reset_index(drop=True)
-    typed = [[cell.strip() for cell in row if isinstance(cell, str)] for row in cells.head(_SAMPLE_LINES).to_numpy()]
-    return rows, found, cells.infer_objects(), decimal or layout.find_decimal(typed, ","), notes
+    layout = find_layout(rows, wanted)
+    cells = sheet.iloc[layout.first :].reset_index(drop=True)
+    typed = (cell.strip() for cell in cells.head(_SAMPLE_LINES).to_numpy().flat if isinstance(cell, str))
+    return _tidy(rows, layout, cells.infer_objects(), decimal or find_decimal(typed, ","), notes)
 
 
-def _as_rows(sheet: pd.DataFrame) -> layout.Rows:
+def _as_rows(sheet: pd.DataFrame) -> Rows:
     return [
         ["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in sheet.head(_SAMPLE_LINES).to_numpy()
     ]
 
 
-def _holds_numbers(sheet: pd.DataFrame) -> bool:
-    return sum(any(map(layout.looks_numeric, row)) for row in _as_rows(sheet)) >= min(max(len(sheet), 1), 2)
+def _holds_table(sheet: pd.DataFrame, wanted: Wanted | None) -> bool:
+    rows = _as_rows(sheet)
+    is_headed = wanted and any(any(map(wanted, row)) and sum(map(bool, row)) > 2 for row in rows)
+    return bool(is_headed) or sum(any(map(looks_numeric, row)) for row in rows) >= min(max(len(sheet), 1), 2)
+
+
+def _read_parquet(content: bytes) -> Table:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        stored = parquet.ParquetFile(io.BytesIO(content))
+        shape = stored.metadata.num_rows, stored.metadata.num_columns
+        if not 0 < 8 * shape[0] * shape[1] <= 2 * MAX_BYTES or shape[1] > MAX_COLUMNS:
+            raise InputError(f"it has {shape[0]:,} rows of {shape[1]:,} columns; from 1 to 5e8 cells can be read")
+        frame = stored.read().to_pandas(ignore_metadata=True)
+    except ArrowException as error:
+        raise InputError(f"it is no readable Parquet file ({error})") from None
+    # pandas stores an index that has no name under this one.
+    names = [re.sub(r"__index_level_\d+__", "index", str(name)) for name in frame.columns]
+    frame.columns, frame.index = range(len(names)), range(1, len(frame) + 1)
+    return Table(names, frame)

@@ -88,21 +88,29 @@ def noise_tradeoff(methods: Method | Sequence[Method], curvatures: Any, delay: i
 
 @result
 class StabilityRegion(Result):
-    """The local rate over step sizes (rows) and momenta (columns), round one `method`."""
+    """The local rate over step sizes (rows) and momenta (columns), round one `method`.
+
+    Where something that the rates leave out lowers the step's limit, `tighter` holds that limit against the momentum.
+    """
 
     method: Method
     delay: int
     step_sizes: Array
     momenta: Array
     rates: Array
+    tighter: StepLimits | None = None
+    tighter_label: str = ""
     shown = ("method", "delay", "step_sizes", "momenta")
     stored = ("rates",)
 
 
-def stability_region(method: Method, curvatures: Any = 1.0, delay: int = 0) -> StabilityRegion:
+def stability_region(
+    method: Method, curvatures: Any = 1.0, delay: int = 0, *, tighter: StepLimits | None = None, label: str = ""
+) -> StabilityRegion:
     """A quick map of the rate at the least and the greatest curvature, with axes chosen to show the whole region.
 
-    It needs no compiled code. `sweep` makes finer maps, of any metric and over every eigenvalue.
+    It needs no compiled code. `sweep` makes finer maps, of any metric and over every eigenvalue. A `tighter` limit
+    against the momentum, such as that of mini-batches, is drawn over it with its `label`.
     """
     step, momentum = single(method).step_name(), method.momentum_name()
     if step is None or momentum is None:
@@ -113,8 +121,8 @@ def stability_region(method: Method, curvatures: Any = 1.0, delay: int = 0) -> S
     beta = getattr(method, momentum)
     limits = [stable_step_limit(method.replace(**{momentum: b}), spectrum, delay) for b in (0.0, 0.5, 0.95)]
     own = getattr(method, step)
-    top = 1.1 * max(min(max(limits), 3 * max(limits[:2])), own)
+    top = 1.1 * max(min(max(limits), 3 * max(limits[:2]), 2 * tighter.limits.max() if tighter else np.inf), own)
     steps, momenta = np.linspace(top / count / 4, top, count), np.linspace(min(0, beta), max(0.999, beta), count)
     grid = method.replace(**{step: steps[:, None], momentum: momenta})
     rates = np.maximum(*(mode_rates(grid, np.array(end), delay) for end in (spectrum.least, spectrum.greatest)))
-    return StabilityRegion(method, delay, steps, momenta, np.broadcast_to(rates, (count, count)))
+    return StabilityRegion(method, delay, steps, momenta, np.broadcast_to(rates, (count, count)), tighter, label)

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.problems.classification import ClassScores
+from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.spectrum import Product
 
 _MAX_SUMMARISED_FEATURES = 40
+# Rows are taken this many at a time where each needs a matrix of its own.
+_ROWS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +30,11 @@ class RowMoments:
         if size > _MAX_SUMMARISED_FEATURES or count < 2 * size**2:
             return None
         fourth, third = np.zeros((size**2, size**2)), np.zeros((size**2, size))
-        for first in range(0, count, 2000):
-            rows = self.rows[first : first + 2000]
+        for first in range(0, count, _ROWS_AT_ONCE):
+            rows = self.rows[first : first + _ROWS_AT_ONCE]
             squares = (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
             fourth += squares.T @ squares
-            third += squares.T @ self.pulls[first : first + 2000]
+            third += squares.T @ self.pulls[first : first + _ROWS_AT_ONCE]
         return fourth / count, third.reshape(size, size, size) / count
 
     def spread(self, Y: Array) -> Array:
@@ -49,6 +53,33 @@ class RowMoments:
     def at_rest(self) -> Array:
         """The mean of pull·pull'."""
         return self.pulls.T @ self.pulls / len(self.pulls)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMoments(RowMoments):
+    """The same with a score for each class, where row i's Hessian is slopes[i] ⊗ a_i·a_i'.
+
+    The `rows` are the features as they stand, and the columns of `axes` are the eigenvectors.
+    """
+
+    problem: ClassScores
+    slopes: Array
+    axes: Array
+
+    def spread(self, Y: Array) -> Array:
+        classes, features = self.problem.outputs, self.problem.features
+        blocks = (self.axes @ Y @ self.axes.T).reshape(classes, features, -1).swapaxes(0, 1).reshape(features, -1)
+        score_spreads = np.empty_like(self.slopes)
+        for first in range(0, len(self.rows), _ROWS_AT_ONCE):
+            part = slice(first, first + _ROWS_AT_ONCE)
+            halves = (self.rows[part] @ blocks).reshape(-1, classes**2, features)
+            score_spreads[part] = (halves @ self.rows[part, :, None]).reshape(-1, classes, classes)
+        return self.axes.T @ self.problem.weighted_gram(self.slopes @ score_spreads @ self.slopes) @ self.axes
+
+    def cross(self, offset: Array) -> Array:
+        scores = self.problem.scores(self.axes @ offset, self.rows).T
+        moved = (self.slopes @ scores[..., None]) * self.rows[:, None]
+        return self.axes.T @ (moved.reshape(len(moved), -1).T @ self.pulls) / len(moved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +105,17 @@ def sampling_of(problem: Any, point: Array, basis: tuple[Array, Product], size: 
     curvatures, project = basis
     known, moments = vars(problem).get("_row_moments", (None, None))
     if not np.array_equal(known, point):
-        pulls = project(problem.X) * problem.residuals(problem.X @ point, problem.y)[:, None]
-        moments = RowMoments(project(problem.weighted_rows(point)), pulls - pulls.mean(axis=0))
+        moments = _row_moments(problem, point, project(np.eye(len(point))))
         problem._row_moments = point, moments
     share = 1 / size if replace else (problem.samples - size) / (size * max(problem.samples - 1, 1))
     return Sampling(moments, curvatures - problem.l2, share)
+
+
+def _row_moments(problem: Any, point: Array, axes: Array) -> RowMoments:
+    if isinstance(problem, ClassScores):
+        rows = dense(problem.X)
+        residuals = problem.residuals(problem.scores(point, rows), problem.y).T
+        pulls = (residuals[..., None] * rows[:, None]).reshape(len(rows), -1) @ axes
+        return ClassMoments(rows, pulls - pulls.mean(axis=0), problem, problem.row_curvatures(point), axes)
+    pulls = problem.X @ axes * problem.residuals(problem.X @ point, problem.y)[:, None]
+    return RowMoments(problem.weighted_rows(point) @ axes, pulls - pulls.mean(axis=0))

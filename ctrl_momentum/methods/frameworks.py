@@ -1,35 +1,55 @@
 """Read PyTorch's optimizers, and write a tuning as PyTorch, Keras or optax arguments."""
 
 import contextlib
+import itertools
 import math
 from typing import Any
 
-from ctrl_momentum.checks import InputError, one_of
+import numpy as np
+
+from ctrl_momentum.checks import Array, InputError, one_of, positive
 from ctrl_momentum.methods.adaptive import Adam, AdamW, RMSprop
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.methods.groups import ParameterGroups
-from ctrl_momentum.methods.sgd import KerasSGD, TorchSGD
+from ctrl_momentum.methods.schedules import rules_in_force
+from ctrl_momentum.methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 
-FRAMEWORKS = ("torch", "keras", "optax")
+_SGD: dict[str, Any] = {"torch": TorchSGD, "keras": KerasSGD, "optax": OptaxSGD}
+FRAMEWORKS = tuple(_SGD)
+# Keras's own default. Its epsilon acts up to 32 times as strongly in the first steps, which at this size is still
+# far below any gradient that matters.
+_KERAS_EPSILON = 1e-7
+# Rules with the same transfer function can differ only in how they start, which shows within a few steps.
+_STEPS_COMPARED = 8
 
 
 def from_torch(optimizer: Any) -> Method:
     """The rule of a `torch.optim` SGD, Adam, AdamW or RMSprop, with its present settings.
 
-    Groups with different settings give `ParameterGroups`. Momentum that the optimizer has already
-    gathered is not read: a run starts at rest.
+    Groups with different settings give `ParameterGroups`. Momentum that the optimizer has already gathered is not
+    read: a run starts at rest. Nor is a scheduler, but a warm-up that stands at zero gives the rate it is bound for.
     """
-    methods = tuple(read_group(optimizer, group) for group in optimizer_groups(optimizer))
+    groups = optimizer_groups(optimizer)
+    if not any(group["lr"] for group in groups):
+        groups = [{**group, "lr": positive("lr", group.get("initial_lr", 0.0))} for group in groups]
+    return from_groups(optimizer, groups)
+
+
+def from_groups(optimizer: Any, groups: list[dict[str, Any]]) -> Method:
+    """The rule of `optimizer`, were these its groups."""
+    methods = tuple(read_group(optimizer, group) for group in groups)
     if len(set(methods)) == 1:
         return methods[0]
-    sizes = (sum(p.numel() for p in group["params"] if p.requires_grad) for group in optimizer.param_groups)
-    return ParameterGroups(methods, tuple(sizes))
+    members = [[tensor for tensor in group["params"] if tensor.requires_grad] for group in groups]
+    sizes = tuple(sum(tensor.numel() for tensor in tensors) for tensors in members)
+    return ParameterGroups(methods, sizes, members=tuple(frozenset(map(id, tensors)) for tensors in members))
 
 
 def read_group(optimizer: Any, group: dict[str, Any]) -> Method:
-    """The rule of one of `optimizer_groups`."""
-    return _TORCH_READERS[type(optimizer).__name__](group)
+    """The rule of one of `optimizer_groups`. Its rate may be zero, as a warm-up's is at first."""
+    rate = float(group["lr"])
+    return _TORCH_READERS[type(optimizer).__name__]({**group, "lr": rate or 1.0}).during(lr=rate)
 
 
 def optimizer_groups(optimizer: Any) -> list[dict[str, Any]]:
@@ -68,6 +88,8 @@ _TORCH_READERS: dict[str, Any] = {
 def framework_arguments(method: Method, framework: str) -> dict[str, Any]:
     """Keyword arguments that make the SGD (or Adam) of "torch", "keras" or "optax" run `method`.
 
+    Its gradient is then taken at the same points as `method`'s. Where no arguments can do that, it is refused.
+
     Examples
     --------
     >>> cm.framework_arguments(cm.Nesterov(0.1, 0.9), "keras")
@@ -83,24 +105,63 @@ def framework_arguments(method: Method, framework: str) -> dict[str, Any]:
             "momentum, torch and optax inside. Put it in the loss as an l2 term"
         )
     if isinstance(method, TorchSGD) and framework == "torch":
-        arguments = method.parameters
+        arguments = {**method.parameters, "nesterov": method.nesterov and method.momentum > 0}
     else:
-        form = momentum_form(method.replace(weight_decay=0.0) if decay else method)
-        nesterov = form.gamma != 0 and math.isclose(form.gamma, form.beta, rel_tol=1e-9)
-        if form.beta < 0 or (form.gamma and not nesterov):
-            raise InputError(
-                f"{framework}'s SGD offers β ≥ 0 with γ = 0 or γ = β, but {type(method).__name__} has "
-                f"β = {form.beta:.6g}, γ = {form.gamma:.6g}; design(family='torch') finds the best that it can run"
-            )
-        # Dampening scales the decay along with the gradient, so the weight itself carries over unchanged.
-        step = "lr" if framework == "torch" else "learning_rate"
-        arguments = {step: form.step_size, "momentum": form.beta, "nesterov": nesterov, "weight_decay": decay}
+        arguments = _sgd_arguments(method, framework, decay)
+    momentum = arguments["momentum"]
+    if momentum < 0 or decay < 0 or (momentum > 1 and framework == "keras"):
+        allowed = "from 0 to 1" if framework == "keras" else "of 0 or more"
+        raise InputError(
+            f"{framework}'s SGD takes a momentum {allowed} and no negative weight decay, but {method} needs "
+            f"{momentum:g} and {decay:g}"
+        )
+    if not _runs_alike(method, _SGD[framework](**arguments)):
+        raise InputError(
+            f"no setting of {framework}'s SGD makes the same run as {method}, which starts its momentum or applies "
+            "its weight decay in another way"
+        )
     return {name: value for name, value in arguments.items() if value}
+
+
+def _sgd_arguments(method: Method, framework: str, decay: float) -> dict[str, Any]:
+    form = momentum_form(method.replace(weight_decay=0.0) if decay else method)
+    nesterov = form.gamma != 0 and math.isclose(form.gamma, form.beta, rel_tol=1e-9)
+    if form.beta < 0 or (form.gamma and not nesterov):
+        raise InputError(
+            f"{framework}'s SGD offers β ≥ 0 with γ = 0 or γ = β, but {type(method).__name__} has "
+            f"β = {form.beta:.6g}, γ = {form.gamma:.6g}; design(family='torch') finds the best that it can run"
+        )
+    step = "lr" if framework == "torch" else "learning_rate"
+    return {step: form.step_size, "momentum": form.beta, "nesterov": nesterov, "weight_decay": decay}
+
+
+def _runs_alike(first: Method, second: Method) -> bool:
+    """Whether two linear rules, started at rest and given the same gradients, ask for them at the same points."""
+
+    def queries(method: Method) -> list[float]:
+        asked: list[float] = []
+
+        def gradient(point: Array) -> Array:
+            asked.append(point.item())
+            return np.cos([float(len(asked))]) / step
+
+        state = method.start(np.ones(1))
+        for rule in itertools.islice(rules_in_force(method), _STEPS_COMPARED):
+            state = rule.update(state, gradient)
+        return asked
+
+    step = getattr(second, str(second.step_name()))
+    return bool(np.allclose(queries(first), queries(second), rtol=1e-8, atol=1e-8))
 
 
 def _adam_arguments(adam: Any, framework: str) -> dict[str, Any]:
     if adam.weight_decay and not isinstance(adam, AdamW) and framework != "torch":
         raise InputError(f"{framework}'s Adam has no coupled weight decay; use AdamW, or an l2 term in the loss")
+    if framework == "keras" and adam.eps > _KERAS_EPSILON:
+        raise InputError(
+            f"Keras adds its epsilon before the bias correction, so none makes the run of eps = {adam.eps:g}; "
+            f"only up to {_KERAS_EPSILON:g} is the difference negligible"
+        )
     arguments = {
         "torch": {"lr": adam.lr, "betas": (adam.beta1, adam.beta2), "eps": adam.eps},
         "keras": {"learning_rate": adam.lr, "beta_1": adam.beta1, "beta_2": adam.beta2, "epsilon": adam.eps},

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,16 +16,30 @@ class ParameterGroups(Method):
     """PyTorch's parameter groups: `methods[i]` updates the next `sizes[i]` coordinates.
 
     `step_size` multiplies every group's learning rate, so a schedule on it acts as `LambdaLR` does.
+    `from_torch` records the identities of each group's tensors as `members`, so that a `TorchProblem` can give each
+    tensor its own settings whatever the order of the groups.
     """
 
     methods: tuple[Method, ...]
     sizes: tuple[int, ...]
     step_size: float = 1.0
+    members: tuple[frozenset[int], ...] = field(default=(), repr=False, compare=False)
     refusal = "its groups have different settings. Analyse each of .methods on its own"
 
     @property
     def states(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.methods[0].states
+
+    def over(self, tensors: list[Any]) -> "ParameterGroups":
+        """The same settings, laid out for these tensors in this order. One that is in no group stays as it is."""
+        owners = {
+            member: method for method, members in zip(self.methods, self.members, strict=False) for member in members
+        }
+        if not any(id(tensor) in owners for tensor in tensors):
+            return self
+        resting = self.methods[0].during(lr=0.0)
+        methods = tuple(owners.get(id(tensor), resting) for tensor in tensors)
+        return ParameterGroups(methods, tuple(tensor.numel() for tensor in tensors), self.step_size)
 
     def start(self, x0: Array) -> State:
         if len(x0) != sum(self.sizes):

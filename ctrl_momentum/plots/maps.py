@@ -26,7 +26,14 @@ def _region(region: StabilityRegion, ax: Axes) -> None:
         if rates.max() > 1:
             ax.contour(*grid, rates, levels=[1], colors="black", linewidths=1.3)
     ax.plot(getattr(method, step), getattr(method, momentum), "o", color=RED, mec="white", ms=8, label="this setting")
-    ax.plot([], [], color="black", label="stability limit (grey is unstable)")
+    if (tighter := region.tighter) is None:
+        ax.plot([], [], color="black", label="stability limit (grey is unstable)")
+    else:
+        edge = tighter.values, tighter.limits, region.step_sizes[-1]
+        label = f"unstable {region.tighter_label}"
+        ax.fill_betweenx(*edge, facecolor="#ffffffb0", edgecolor=RED, hatch="//", label=label, zorder=1.9)
+        ax.plot([], [], color="black", label="the loop's own limit")
+        ax.set(xlim=(0, region.step_sizes[-1]), ylim=region.momenta[[0, -1]])
     ax.set(xlabel=axis_label(step), ylabel=axis_label(momentum))
     delay = f", delay {region.delay}" if region.delay else ""
     title(ax, "Which settings are stable, and how fast?", f"{type(method).__name__}{delay}")

@@ -5,7 +5,9 @@ from matplotlib.axes import Axes
 
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.log_diagnosis import LogDiagnosis
-from ctrl_momentum.plots.canvas import BLUE, GREY, RED, drawing, legend, legend_below, title
+from ctrl_momentum.advice.network import NetworkAssessment
+from ctrl_momentum.checks import Array
+from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, RED, drawing, legend, legend_below, next_colour, title
 from ctrl_momentum.training.monitor import TrainingRecord
 
 
@@ -18,28 +20,68 @@ def _assessment(found: Assessment, ax: Axes) -> None:
 
 
 @drawing.register
+def _network(found: NetworkAssessment, ax: Axes) -> None:
+    trials = getattr(found, "trials", None)
+    own, winner = (trials.own, trials.winner) if trials else (found.training, None)
+    for run in (own, *(trials.candidates if trials else ())):
+        width = max(run.steps // 30, 1)
+        means = np.convolve(_finite(run.losses), np.full(width, 1 / width), "valid")
+        role = " (yours)" if run is own else " (recommended)" if run is winner else ""
+        score = f"held-out {run.held_out_loss:.3g}" if run.works and len(run.held_out) else run.verdict
+        label = f"step {run.step_size:.3g}{role}: {score}"
+        ax.plot(np.arange(len(means)) + width / 2, means, color=next_colour(ax), lw=2.2 if role else 1, label=label)
+    ax.set(xlabel="step", ylabel="training loss, running mean")
+    _loss_axis(ax, np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines]), 1e3 * own.losses[0])
+    title(ax, "How does real training go?", found.headline)
+    legend_below(ax, columns=2)
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.abs(values) < 1e150, values, np.nan)
+
+
+def _loss_axis(ax: Axes, values: Array, ceiling: float = np.inf) -> None:
+    """A log scale, where the values allow it and span enough to need it."""
+    known = values[np.isfinite(values)]
+    if len(known) and known.min() > 0 and known.max() > 3 * known.min():
+        ax.set(yscale="log", ylim=(known.min() / 1.3, 1.3 * np.fmin(known.max(), ceiling)))
+
+
+@drawing.register
 def _record(record: TrainingRecord, ax: Axes) -> None:
     name = "sharpness of P⁻¹H" if record.preconditioned else "sharpness"
-    ax.plot(record.steps, record.sharpness, ".-", color=BLUE, label=name)
+    ax.plot(record.steps, record.sharpness, ".-", color=BLUE, label=f"{name}, full batch")
+    if np.isfinite(record.batch_margin).any():
+        felt = record.limit / record.batch_margin
+        ax.plot(record.steps, felt, ".-", color=GREEN, label="the same with the mini-batches' noise")
     ax.plot(record.steps, record.limit, "--", color=RED, label="stability limit")
     ax.plot([], [], color=GREY, label="loss (right axis)")
     ax.set(xlabel="step", ylabel="greatest curvature", ylim=(0, None))
     losses = ax.twinx()
-    losses.plot(record.steps, record.loss, color=GREY, lw=1)
-    losses.set(ylabel="loss", yscale="log" if len(record.loss) and (record.loss > 0).all() else "linear")
-    title(ax, "How near is training to the edge of stability?", "frozen-preconditioner model" * record.preconditioned)
-    legend_below(ax)
+    losses.plot(record.steps, _finite(record.loss), color=GREY, lw=1)
+    losses.set(ylabel="loss")
+    _loss_axis(losses, _finite(record.loss))
+    subject = record.explanation[0] if record.collapsed else "frozen-preconditioner model" * record.preconditioned
+    title(ax, "How near is training to the edge of stability?", subject)
+    legend_below(ax, columns=2)
 
 
 @drawing.register
 def _log(found: LogDiagnosis, ax: Axes) -> None:
-    signal = found.modes.signal if found.modes else found.values
-    steps = found.every * np.arange(len(signal))
-    ax.plot(steps, signal[:, -1], ".", color=BLUE, ms=3, label="the log")
-    if found.modes and not found.verdict.startswith("too"):
-        ax.plot(steps, found.modes.fitted[:, -1], color=RED, lw=1, label="fitted modes")
-    if found.is_loss and len(signal) and signal.min() > 0:
-        ax.set(yscale="log", ylim=(signal.min() / 1.3, signal.max() * 1.3))
-    ax.set(xlabel="step, from the first row", ylabel="loss" if found.is_loss else "main coordinate")
-    title(ax, "Does the run ring?", found.explanation[0])
+    facts, rows, has_pole = found.facts, found.fitted_rows, not np.isnan(found.observed_rate)
+    steps, values, name = found.steps[: len(found.sizes)], _finite(found.sizes), "loss" if found.is_loss else "move"
+    fitted_steps = rows.first_step + rows.every * np.arange(len(rows.values))
+    if has_pole and found.modes and not found.is_loss:
+        steps, values, name = fitted_steps, found.modes.signal[:, -1], "main coordinate"
+    ax.plot(steps, values, ".", color=BLUE, ms=3, label="the log", rasterized=True)
+    if has_pole and found.modes:
+        ax.plot(fitted_steps, found.modes.fitted[:, -1], color=RED, lw=1, label="fitted modes")
+    if facts.spikes:
+        ax.plot(facts.spikes, np.interp(facts.spikes, steps, values), "v", color=RED, label="spike")
+    for step, label, colour in ((facts.levelled_at, "levelled off", GREEN), (facts.failed_at, "went wrong", RED)):
+        if step > steps[0]:
+            ax.axvline(step, color=colour, ls="--", lw=1, label=label)
+    _loss_axis(ax, values)
+    ax.set(xlabel="step", ylabel=name)
+    title(ax, "What did the run do?", found.explanation[0])
     legend(ax)

@@ -1,6 +1,7 @@
 """The interface of a problem."""
 
 import contextlib
+import dataclasses
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,6 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
+from ctrl_momentum.problems.differences import differenced_hessian, differenced_product
+from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
 from ctrl_momentum.problems.spectrum import (
     EPSILON,
     Product,
@@ -16,6 +19,9 @@ from ctrl_momentum.problems.spectrum import (
     extreme_spectrum,
     symmetric_matrix,
 )
+
+# Differences that are worse than this straddle a kink, and say nothing of the problem's precision elsewhere.
+_ROUGHEST = 1e-4
 
 
 class Problem(ABC):
@@ -35,6 +41,8 @@ class Problem(ABC):
     flatness: float = 0.0
     #: The relative accuracy of a Hessian-vector product.
     precision: float = EPSILON
+    #: The relative round-off of the gradient. Where that is differenced, single precision is recognised.
+    round_off: float = EPSILON
     #: For a problem read from a file: what was left out, or read by a rule.
     notes: tuple[str, ...] = ()
 
@@ -63,16 +71,32 @@ class Problem(ABC):
 
     def hessian_product(self, x: Array) -> Product:
         """A function that multiplies a vector by the Hessian at `x`."""
-
-        def product(v: Array) -> Array:
-            step = EPSILON ** (1 / 3) * max(1.0, np.abs(x).max()) / (np.abs(v).max() or 1.0)
-            return (self.gradient(x + step * v) - self.gradient(x - step * v)) / (2 * step)
-
+        product, error = differenced_product(self.gradient, x, self._round_off_near(x))
+        self.precision = max(self.precision, min(error, _ROUGHEST))
         return product
 
     def hessian(self, x: Array) -> Array:
         """The Hessian at `x`, as a dense matrix."""
+        if self._is_differenced:
+            return differenced_hessian(self.gradient, x, self._round_off_near(x))[0]
         return symmetric_matrix(self.hessian_product(x), len(x))
+
+    @property
+    def _is_differenced(self) -> bool:
+        """Whether the curvature comes from differences of the gradient."""
+        kind = type(self)
+        return kind.hessian_product is Problem.hessian_product and kind.hessian is Problem.hessian
+
+    def _round_off_near(self, x: Array) -> float:
+        """`round_off`, after a look at whether the gradient is computed in single precision."""
+        if "round_off" not in vars(self):
+            nudges = np.random.default_rng(0).uniform(0, 0.01, (3, len(x))) * np.maximum(np.abs(x), 1)
+            with np.errstate(all="ignore"):
+                digits = Digits.of(np.nan_to_num([self.gradient(x + nudge) for nudge in nudges]))
+            # Short values, such as a clipped gradient's, fit single precision without having been rounded to it.
+            is_single = digits.single and digits.significant.max() > 9
+            self.round_off = max(self.round_off, SINGLE_EPSILON * is_single)
+        return self.round_off
 
     @property
     def start(self) -> Array:
@@ -85,6 +109,10 @@ class Problem(ABC):
     def scale(self) -> float:
         """The rough size of the coordinates of interest, against which divergence is judged."""
         return 1.0
+
+    def arranged(self, method: Any) -> Any:
+        """`method`, with any settings that belong to particular unknowns laid out in this problem's order."""
+        return method
 
     def point(self, x: Any, name: str = "x0") -> Array:
         """`x` as a checked point of this problem, or the default start for None."""
@@ -121,7 +149,7 @@ class Problem(ABC):
             return None
         found = self.spectrum()
         m, L = found.least - found.uncertainty[0], found.greatest + found.uncertainty[1]
-        return (m, L) if m > 0 else None
+        return (m, L) if m > 0 and found.settled else None
 
     def eigenbasis(self, x: Array) -> tuple[Array, Product] | None:
         """The curvatures at `x` that are not flat, and a map from points (as rows) to coordinates along them.
@@ -133,13 +161,22 @@ class Problem(ABC):
         return None if vectors is None else (spectrum.curvatures, lambda points: points @ vectors)
 
     def _spectrum_at(self, x: Array) -> Spectrum:
-        if len(x) <= self.dense_limit:
+        if len(x) > self.dense_limit:
+            product = self.hessian_product(x)
+            return extreme_spectrum(product, len(x), self.precision)
+        if not self._is_differenced:
             return dense_spectrum(finite("the Hessian", self.hessian(x)), self.flatness)
-        return extreme_spectrum(self.hessian_product(x), len(x), self.precision)
+        hessian, errors = differenced_hessian(self.gradient, x, self._round_off_near(x))
+        spectrum = dense_spectrum(finite("the Hessian", hessian), self.flatness, errors)
+        if spectrum.vectors is None or not len(spectrum.curvatures):
+            return spectrum
+        # To first order, an eigenvalue moves by v'·error·v.
+        below, above = (float(np.linalg.norm(v[:, None] * errors * v)) for v in spectrum.vectors.T[[0, -1]])
+        return dataclasses.replace(spectrum, uncertainty=(below, above))
 
     def stationary_point(self, start: Array, decay: float = 0.0) -> Array:
         """Solve ∇f(x) + decay·x = 0 by Newton's method, going downhill from `start`."""
-        x = start
+        x, former = start, np.inf
 
         def pull(x: Array) -> Array:
             return self.gradient(x) + decay * x
@@ -150,8 +187,11 @@ class Problem(ABC):
                 size = np.abs(step).max() / max(np.abs(x).max(), self.scale, 1e-300)
                 if not np.isfinite(size):
                     break
-                if size <= max(1e-9, 30 * self.precision) or (self.quadratic and x is not start):
+                # Round-off in the gradient, times the condition number, stops the steps from shrinking further.
+                stalled = size >= former and size <= 1000 * self.round_off
+                if size <= max(1e-9, 30 * self.round_off) or stalled or (self.quadratic and x is not start):
                     return x - step
+                former = size
                 if size > 1e-5 and not self.quadratic:
                     step = step * _downhill_length(pull, x, step, longest=1.0, tolerance=0.05)
                 x = x - step

@@ -43,6 +43,10 @@ class Objective(Problem):
         if hessian is None:
             self.flatness, self.precision = 1e-9, 1e-10
 
+    @property
+    def _is_differenced(self) -> bool:
+        return self._hessian is None
+
     def gradient(self, x: Array) -> Array:
         # A copy, because the callable may return its argument or a buffer that it reuses.
         g = np.array(self._gradient(x), dtype=float, ndmin=1)
@@ -63,6 +67,9 @@ class Objective(Problem):
     def hessian_product(self, x: Array) -> Product:
         if self._hessian is None:
             return super().hessian_product(x)
+        if self._round_off_near(x) > self.precision:
+            # A Hessian from the same single-precision library is no more exact than the gradient.
+            self.flatness = self.precision = 10 * self.round_off
         hessian = self._hessian(x)
         if len(x) == 1:
             hessian = np.reshape(hessian, (1, 1))

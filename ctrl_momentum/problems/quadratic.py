@@ -6,10 +6,13 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.spectrum import Product, Spectrum, diagonal_spectrum
+from ctrl_momentum.problems.rounding import entry_errors
+from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, diagonal_spectrum
 
 # Loose enough for a Hessian computed in single precision.
 _ASYMMETRY = 1e-6
+# Forming an operator's matrix takes a product for each unknown.
+_MAX_PROBED_UNKNOWNS = 1000
 
 
 class Quadratic(Problem):
@@ -19,6 +22,7 @@ class Quadratic(Problem):
     ----------
     hessian
         The diagonal as a 1-D array, or a symmetric dense matrix, SciPy sparse matrix or `LinearOperator`.
+        If it was rounded, to single precision or a few digits, a curvature within that rounding of zero is flat.
 
     Examples
     --------
@@ -27,13 +31,28 @@ class Quadratic(Problem):
     """
 
     quadratic = rowwise = True
+    dense_limit = 3000
 
     def __init__(self, hessian: Any) -> None:
         self.matrix = _checked(hessian)
         self.dimension = self.matrix.shape[0]
         self.is_dense = isinstance(self.matrix, np.ndarray) and self.matrix.ndim == 2
         self.is_diagonal = self.matrix.ndim == 1
-        self.dense_limit = 3000 if self.is_dense else 1000
+        self._is_explicit = not hasattr(self.matrix, "matvec")
+        if not self._is_explicit:
+            self.dense_limit = _MAX_PROBED_UNKNOWNS
+        elif not self.is_diagonal and self.dimension <= self.dense_limit:
+            self._flatten_rounding()
+
+    def _flatten_rounding(self) -> None:
+        """Take out curvature that only rounding made, so that real runs do not creep along it either."""
+        written = self.matrix if self.is_dense else self.matrix.toarray()
+        if (errors := entry_errors(written)) is None:
+            return
+        self._spectrum = spectrum = dense_spectrum(written, errors=errors)
+        if spectrum.flat and spectrum.vectors is not None:
+            rebuilt = spectrum.vectors * spectrum.curvatures @ spectrum.vectors.T
+            self.matrix, self.is_dense = (rebuilt + rebuilt.T) / 2, True
 
     def gradient(self, x: Array) -> Array:
         if self.is_diagonal:
@@ -87,7 +106,14 @@ class Quadratic(Problem):
         return self.matrix[order], lambda points: points[..., order]
 
     def _spectrum_at(self, x: Array) -> Spectrum:
-        return diagonal_spectrum(self.matrix) if self.is_diagonal else super()._spectrum_at(x)
+        if self.is_diagonal:
+            return diagonal_spectrum(self.matrix)
+        spectrum = super()._spectrum_at(x)
+        if spectrum.complete or not self._is_explicit:
+            return spectrum
+        from ctrl_momentum.problems.shift_invert import with_exact_least
+
+        return with_exact_least(spectrum, self.matrix)
 
 
 def _checked(hessian: Any) -> Any:

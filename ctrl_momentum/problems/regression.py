@@ -11,59 +11,95 @@ from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum
 
 
+def dense(matrix: Any) -> Array:
+    """A NumPy array, from one or from a SciPy sparse matrix."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _checked_features(X: Any) -> Any:
+    if hasattr(X, "tocsr"):
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(X, dtype=float, copy=True)
+        finite("X's stored entries", matrix.data if matrix.nnz else 0)
+        return matrix
+    matrix = np.array(finite("X", X), order="C")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
 class Regression(Problem):
-    """The mean of a loss on X·w over the rows, plus l2·|w|²/2."""
+    """The mean of a loss on X·w over the rows, plus l2·|w|²/2. X may be a SciPy sparse matrix."""
 
     rowwise = convex = True
     dense_limit = 3000
     # Columns that are collinear but for six printed digits leave an eigenvalue near 1e-12.
     flatness = 1e-11
-    #: The second derivative of a row's loss by its score, where that is zero.
-    weight_at_zero: ClassVar[float]
+    #: The loss's name for `read_data` and `--loss`, and its definition in words.
+    loss_name: ClassVar[str]
+    loss_words: ClassVar[str]
+    #: The number of scores that the model gives each row.
+    outputs = 1
     feature_names: tuple[str, ...] = ()
+    #: For a problem read from a file: whether the features were standardised, and whether the last is all ones.
+    standardized = intercept = False
 
     def __init__(self, X: Any, y: Any, l2: float = 0.0) -> None:
-        self.X = np.array(finite("X", X), order="C")
-        if self.X.ndim == 1:
-            self.X = self.X[:, None]
+        self.X = _checked_features(X)
         y = np.asarray(y)
         y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
         if self.X.ndim != 2 or y.shape != self.X.shape[:1]:
             raise InputError(f"X has shape {self.X.shape} and y {y.shape}; give one target for each row of X")
         self.y = self._targets(y)
         self.l2 = number("l2", l2, least=0)
-        self.samples, self.dimension = self.X.shape
+        self.samples, self.features = self.X.shape
+        self.dimension = self.outputs * self.features
+        self.is_sparse = not isinstance(self.X, np.ndarray)
 
     @abstractmethod
     def _targets(self, y: Array) -> Array: ...
 
-    @staticmethod
     @abstractmethod
-    def residuals(scores: Array, y: Array) -> Array:
+    def residuals(self, scores: Array, y: Array) -> Array:
         """The derivative of each row's loss by its score."""
 
     @abstractmethod
-    def weighted_rows(self, x: Array) -> Array:
+    def row_curvatures(self, x: Array) -> Any:
+        """The second derivative of each row's loss by its score, or one number for all."""
+
+    def weighted_rows(self, x: Array) -> Any:
         """Rows a_i such that row i's Hessian at `x` is a_i·a_i'."""
+        roots = np.sqrt(self.row_curvatures(x))
+        if np.ndim(roots) == 0 and roots == 1:
+            return self.X
+        return self.X * (roots[:, None] if np.ndim(roots) else roots)
+
+    def linearised(self, x: Array) -> "Regression":
+        """The quadratic, least at zero, whose rows have the Hessians that these have at `x`."""
+        return LeastSquares(self.weighted_rows(x), np.zeros(self.samples), self.l2)
+
+    def _mean_gradient(self, x: Array, X: Any, y: Array) -> Array:
+        """The loss's gradient on one table of rows, or on a table for each point."""
+        if X.ndim == 2:
+            return self.residuals(x @ X.T, y) @ X / len(y)
+        residuals = self.residuals((X @ x[..., None])[..., 0], y)
+        return (residuals[..., None, :] @ X)[..., 0, :] / y.shape[-1]
 
     def gradient(self, x: Array) -> Array:
-        return self.residuals(x @ self.X.T, self.y) @ self.X / self.samples + self.l2 * x
+        return self._mean_gradient(x, self.X, self.y) + self.l2 * x
 
     def batch_gradient(self, x: Array, rows: Array) -> Array:
         """The gradient on these rows only. For several points, `rows` may hold a batch for each."""
-        X, y = self.X[rows], self.y[rows]
-        if rows.ndim == 1:
-            return self.residuals(x @ X.T, y) @ X / len(rows) + self.l2 * x
-        residuals = self.residuals((X @ x[..., None])[..., 0], y)
-        return (residuals[..., None, :] @ X)[..., 0, :] / rows.shape[-1] + self.l2 * x
+        stacked = self.is_sparse and rows.ndim > 1
+        X = dense(self.X[rows.ravel()]).reshape(*rows.shape, -1) if stacked else self.X[rows]
+        return self._mean_gradient(x, X, self.y[rows]) + self.l2 * x
 
     def hessian(self, x: Array) -> Array:
         rows = self.weighted_rows(x)
-        return rows.T @ rows / self.samples + self.l2 * np.eye(len(x))
+        return dense(rows.T @ rows) / self.samples + self.l2 * np.eye(len(x))
 
     def hessian_product(self, x: Array) -> Product:
-        rows = self.weighted_rows(x)
-        return lambda v: v @ rows.T @ rows / self.samples + self.l2 * v
+        weights = self.row_curvatures(x) / self.samples
+        return lambda v: (v @ self.X.T * weights) @ self.X + self.l2 * v
 
     @cached_property
     def normal_equations(self) -> tuple[Array, Array] | None:
@@ -73,7 +109,8 @@ class Regression(Problem):
     @cached_property
     def feature_sizes(self) -> Array:
         """The root mean square of each column."""
-        return np.sqrt(np.einsum("ij,ij->j", self.X, self.X) / self.samples)
+        squares = (self.X * self.X).sum(axis=0) if self.is_sparse else np.einsum("ij,ij->j", self.X, self.X)
+        return np.sqrt(squares / self.samples)
 
     @cached_property
     def scale(self) -> float:
@@ -81,21 +118,24 @@ class Regression(Problem):
         return float(np.abs(self.y).max() / sizes.min()) if len(sizes) else 1.0
 
     def _spectrum_at(self, x: Array) -> Spectrum:
-        if not self.samples <= self.dense_limit < len(x):
+        if self.outputs > 1 or not self.samples <= self.dense_limit < len(x):
             return super()._spectrum_at(x)
         # With more features than rows, the rows' Gram matrix has the same nonzero eigenvalues.
         rows = self.weighted_rows(x)
-        curved = dense_spectrum(rows @ rows.T / self.samples, self.flatness).curvatures
+        curved = dense_spectrum(dense(rows @ rows.T) / self.samples, self.flatness).curvatures
         if self.l2:
             return Spectrum(np.r_[0.0, curved] + self.l2)
         return Spectrum(curved, flat=len(x) - len(curved))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.samples:,} rows, {self.dimension:,} features, l2={self.l2:g})"
+        classes = f", {self.outputs} classes" if self.outputs > 1 else ""
+        return f"{type(self).__name__}({self.samples:,} rows, {self.features:,} features{classes}, l2={self.l2:g})"
 
 
 class LeastSquares(Regression):
     """|Xw − y|²/(2n) + l2·|w|²/2, on the features as given: no intercept is added.
+
+    That is half the mean squared error of the frameworks, which is `MeanSquaredError`.
 
     Examples
     --------
@@ -103,7 +143,10 @@ class LeastSquares(Regression):
     array([1. , 0.5])
     """
 
-    quadratic, weight_at_zero = True, 1.0
+    quadratic = True
+    loss_name, loss_words = "least-squares", "half the mean squared error"
+    #: The factor on half the squared error.
+    weight: ClassVar[float] = 1.0
 
     def _targets(self, y: Array) -> Array:
         return np.array(finite("y", y))
@@ -112,17 +155,18 @@ class LeastSquares(Regression):
     def residuals(scores: Array, y: Array) -> Array:
         return scores - y
 
-    def weighted_rows(self, x: Array) -> Array:
-        return self.X
+    def row_curvatures(self, x: Array) -> Any:
+        return self.weight
 
     def value(self, x: Array) -> Any:
-        return (((x @ self.X.T - self.y) ** 2).mean(axis=-1) + self.l2 * (x * x).sum(axis=-1)) / 2
+        return (self.weight * ((x @ self.X.T - self.y) ** 2).mean(axis=-1) + self.l2 * (x * x).sum(axis=-1)) / 2
 
     @cached_property
     def normal_equations(self) -> tuple[Array, Array] | None:
-        if self.X.shape[1] > min(2 * self.samples, self.dense_limit):
+        if self.features > min(2 * self.samples, self.dense_limit):
             return None
-        return super().hessian(self.start), self.y @ self.X / self.samples
+        share = self.weight / self.samples
+        return share * dense(self.X.T @ self.X) + self.l2 * np.eye(self.features), share * (self.y @ self.X)
 
     def hessian(self, x: Array) -> Array:
         return self.normal_equations[0] if self.normal_equations else super().hessian(x)
@@ -131,44 +175,33 @@ class LeastSquares(Regression):
         normal = self.normal_equations
         return x @ normal[0] - normal[1] if normal else super().gradient(x)
 
+    def other_convention(self) -> "LeastSquares":
+        """The same data and penalty under the other of `LeastSquares` and `MeanSquaredError`."""
+        kind = LeastSquares if isinstance(self, MeanSquaredError) else MeanSquaredError
+        # The rows are shared, and the constructor's checks and copy spared.
+        twin = object.__new__(kind)
+        for name in ("X", "y", "l2", "samples", "features", "dimension", "is_sparse", "scale"):
+            setattr(twin, name, getattr(self, name))
+        if self.normal_equations and not self.l2:
+            (hessian, pull), factor = self.normal_equations, kind.weight / self.weight
+            twin.normal_equations = factor * hessian, factor * pull
+        return twin
 
-class LogisticRegression(Regression):
-    """Mean log-loss + l2·|w|²/2. The labels are any two values; the later in sort order is the positive class."""
 
-    weight_at_zero = 0.25
-    _no_minimizer = "the classes are separable, so the weights grow for ever; add an l2 penalty"
+class MeanSquaredError(LeastSquares):
+    """|Xw − y|²/n + l2·|w|²/2: the stock regression loss of PyTorch and Keras. Its curvature is twice `LeastSquares`'.
 
-    @cached_property
-    def curvature_bounds(self) -> tuple[float, float] | None:
-        """Far out only the penalty curves the loss, and at zero every row curves it most."""
-        steepest = self.spectrum(self.start)
-        return (self.l2, steepest.greatest + steepest.uncertainty[1]) if self.l2 else None
+    Examples
+    --------
+    >>> cm.MeanSquaredError([[1.0], [3.0]], [0, 0]).spectrum().greatest
+    10.0
+    """
 
-    def _targets(self, y: Array) -> Array:
-        if y.dtype.kind in "fiub":
-            finite("y", y)
-        labels, index = np.unique(y.astype(str) if y.dtype == object else y, return_inverse=True)
-        if len(labels) != 2:
-            raise InputError(f"y has {len(labels)} distinct values, starting {labels[:3].tolist()}; give two")
-        return index.astype(float)
+    loss_name, loss_words, weight = "mse", "the mean squared error", 2.0
 
     @staticmethod
     def residuals(scores: Array, y: Array) -> Array:
-        # Written on the margin, the residual of a well-fitted row keeps its digits however small it is.
-        sign = 1 - 2 * y
-        return sign * sigmoid(sign * scores)
-
-    def weighted_rows(self, x: Array) -> Array:
-        tail = np.exp(-np.abs(self.X @ x) / 2)
-        return self.X * (tail / (1 + tail**2))[:, None]
-
-    def value(self, x: Array) -> Any:
-        losses = np.logaddexp(0, (1 - 2 * self.y) * (x @ self.X.T))
-        return losses.mean(axis=-1) + self.l2 * (x * x).sum(axis=-1) / 2
-
-
-def sigmoid(t: Array) -> Array:
-    return 1 / (1 + np.exp(np.minimum(0.0 - t, 700.0)))
+        return 2.0 * (scores - y)
 
 
 def checked_batch_size(problem: Problem, batch_size: Any, replace: bool = True) -> int | None:

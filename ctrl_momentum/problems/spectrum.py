@@ -10,6 +10,10 @@ from ctrl_momentum.results import Result, result
 
 EPSILON = float(np.finfo(float).eps)
 Product = Callable[[Array], Array]
+# However rough the products, a curvature above this share of the greatest is real.
+_MOST_FLAT = 1e-4
+#: An eigenvalue has converged when it is known to this share of itself, which leaves the steps needed within 5 % too.
+SETTLED = 0.05
 
 
 @result
@@ -64,10 +68,19 @@ class Spectrum(Result):
         """L/m over the curved directions. NaN if any curvature is negative, or there is none."""
         return self.greatest / self.least if self.least > 0 else np.nan
 
+    @property
+    def settled(self) -> bool:
+        """Whether both ends have converged. A negative least curvature is a saddle however roughly it is known."""
+        below, above = self.uncertainty
+        is_saddle = self.least < 0 and not self.complete
+        return (is_saddle or below <= SETTLED * abs(self.least)) and above <= SETTLED * abs(self.greatest)
+
     def positive(self) -> "Spectrum":
         """The part that a tuning can act on."""
         if self.greatest <= 0:
             raise InputError("the problem has no positive curvature, so no step size converges on it")
+        if self.least > 0:
+            return Spectrum(self.curvatures, complete=self.complete, uncertainty=self.uncertainty)
         return Spectrum(self.curvatures[self.curvatures > 0], complete=self.complete)
 
     def samples(self, count: int = 65) -> Array:
@@ -91,19 +104,21 @@ def symmetric_matrix(product: Product, size: int) -> Array:
     return (matrix + matrix.T) / 2
 
 
-def dense_spectrum(hessian: Array, flatness: float = 0.0) -> Spectrum:
-    """Every eigenvalue. One is flat if it is under `flatness`, or round-off, once the axes are equalised.
+def dense_spectrum(hessian: Array, flatness: float = 0.0, errors: Array | None = None) -> Spectrum:
+    """Every eigenvalue. One is flat if, once the axes are equalised, it is under `flatness`, round-off, or what the
+    `errors` of the entries could make.
 
     Equalising keeps the signs of the eigenvalues, and tells collinear features from merely small ones.
     """
     flatness = max(flatness, 16 * len(hessian) * EPSILON)
     values, vectors = np.linalg.eigh(hessian)
-    if np.abs(values).min() > max(flatness, 1e-10) * np.abs(values).max():
+    if np.abs(values).min() > max(max(flatness, 1e-10) * np.abs(values).max(), _reach(errors)):
         return Spectrum(values, vectors=vectors)
     size = np.sqrt(np.abs(np.diag(hessian)))
     size[size == 0] = size.max() or 1.0
     equalised, axes = np.linalg.eigh(hessian / np.outer(size, size))
-    curved = np.abs(equalised) > flatness * np.abs(equalised).max()
+    doubt = 0.0 if errors is None else _reach(errors / np.outer(size, size))
+    curved = np.abs(equalised) > max(flatness * np.abs(equalised).max(), doubt)
     if (equalised[curved] > 0).all():
         # The singular values of a square root resolve curvatures far below round-off in the Hessian.
         root = np.sqrt(equalised[curved, None]) * axes[:, curved].T * size
@@ -113,6 +128,12 @@ def dense_spectrum(hessian: Array, flatness: float = 0.0) -> Spectrum:
     return Spectrum(values[keep], flat=int((~curved).sum()), vectors=vectors[:, keep])
 
 
+def _reach(errors: Array | None) -> float:
+    """How far independent errors of up to these sizes move an eigenvalue: a random matrix's norm is about twice its
+    longest row, and a uniform error's standard deviation is 0.58 of its bound."""
+    return 0.0 if errors is None else 1.5 * float(np.linalg.norm(errors, axis=1).max())
+
+
 def extreme_spectrum(product: Product, dimension: int, precision: float = EPSILON) -> Spectrum:
     """The ends of the spectrum from Hessian-vector products that are accurate to `precision`."""
     start = np.random.default_rng(0).standard_normal(dimension)
@@ -120,10 +141,10 @@ def extreme_spectrum(product: Product, dimension: int, precision: float = EPSILO
     if size == 0:
         return Spectrum(np.empty(0), flat=dimension)
     budget = int(np.clip(1e8 / dimension, 100, 5000))
-    tolerance = max(1e-10, 100 * precision)
+    tolerance = float(np.clip(100 * precision, 1e-10, _MOST_FLAT))
     greatest, above, _ = greatest_eigenvalue(product, start, size, tolerance, budget)
     size = max(size, abs(greatest))
-    floor = 1000 * precision * size
+    floor = min(1000 * precision, _MOST_FLAT) * size
 
     def least_from(vector: Array) -> tuple[float, float]:
         value, error, _ = greatest_eigenvalue(lambda v: -product(v), vector, size, tolerance, budget)

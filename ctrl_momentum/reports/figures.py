@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_momentum.advice.assessment import Assessment
+from ctrl_momentum.advice.network import NetworkAssessment
 from ctrl_momentum.checks import InputError
 from ctrl_momentum.linear.double_loop import cascade
-from ctrl_momentum.linear.limits import stability_region
+from ctrl_momentum.linear.limits import StabilityRegion, StepLimits, stability_region
 from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
@@ -17,6 +18,8 @@ from ctrl_momentum.plots.canvas import SIZE
 NAMES = ("convergence", "ensemble", "path", "pole-map", "root-locus", "step", "bode", "nyquist", "region", "cascade")
 # Each point of a pole map costs the cube of the delay.
 _MAX_MAPPED_DELAY = 100
+# Each point of a mini-batch limit is a search of its own, so the curve has few, most of them where it bends.
+_LIMIT_MOMENTA = (0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.94, 0.98, 0.999)
 
 
 class Panel(NamedTuple):
@@ -29,10 +32,14 @@ class Panel(NamedTuple):
 
 
 def panels(found: Assessment) -> Iterator[Panel]:
-    """Every figure that applies to this method and problem."""
+    """Every figure that applies to this method and problem, each labelled with what it holds for."""
     run = found.run
+    if isinstance(found, NetworkAssessment):
+        yield Panel("convergence", "Real training runs, on a copy of the model.", found.plot)
+        return
     if found.comparison:
-        yield Panel("convergence", "The full-batch run and the linear model's prediction.", found.comparison.plot)
+        compared = Panel("convergence", "The run without noise, and the model's prediction.", found.comparison.plot)
+        yield _labelled(compared, "full batch" if found.batch_size else "")
     else:
         yield Panel("convergence", "The real run.", lambda ax: run.plot(ax, kind="gradient"))
     if found.ensemble:
@@ -42,7 +49,32 @@ def panels(found: Assessment) -> Iterator[Panel]:
             "path", "The iterates, from the open circle, over the function.", lambda ax: run.plot(ax, kind="path")
         )
     if found.model and found.model.period == 1:
-        yield from _loop_panels(found, found.model)
+        yield from (_labelled(panel, found.scope) for panel in _loop_panels(found, found.model))
+
+
+def _labelled(panel: Panel, scope: str) -> Panel:
+    """The panel with its scope in its caption, and in its title, since the picture may travel alone."""
+    if not scope:
+        return panel
+
+    def paint(ax: Any) -> None:
+        panel.paint(ax)
+        titled = next(axes for axes in (ax, *ax.figure.axes, *ax.child_axes) if axes.get_title())
+        titled.title.set_text(f"{titled.get_title()}\n({scope})")
+
+    return panel._replace(caption=f"{scope.capitalize()}. {panel.caption}", paint=paint)
+
+
+def _region(found: Assessment, model: Method, momentum: str) -> StabilityRegion:
+    """The map of stable settings, with the table's own limit over it where that is not simply the loop's."""
+    if found.refusal or not (found.has_batch_limit or found.max_step_at_start < found.max_step_at_minimizer):
+        return stability_region(model, found.model_spectrum, found.delay)
+    own = getattr(model, momentum)
+    momenta = np.unique(np.r_[_LIMIT_MOMENTA, own])
+    others = (Assessment(model.replace(**{momentum: value}), found.terrain, found.source, None) for value in momenta)
+    limits = StepLimits(model, momentum, momenta, np.array([other.max_step_size for other in others]))
+    label = f"with batches of {found.batch_size}" if found.batch_size else "at the start"
+    return stability_region(model, found.model_spectrum, found.delay, tighter=limits, label=label)
 
 
 def _loop_panels(found: Assessment, model: Method) -> Iterator[Panel]:
@@ -69,7 +101,7 @@ def _loop_panels(found: Assessment, model: Method) -> Iterator[Panel]:
         yield Panel("nyquist", "The same loop in the complex plane.", lambda ax: response.plot(ax, kind="nyquist"))
     if momentum and model.step_name() and L > 0 and delay <= _MAX_MAPPED_DELAY:
         caption = "The worse of the least and the greatest positive curvature."
-        yield Panel("region", caption, stability_region(model, spectrum, delay).plot)
+        yield Panel("region", caption, _region(found, model, momentum).plot)
     try:
         yield Panel("cascade", "The gains at the greatest curvature, without delay.", cascade(model, L).plot, (11, 3.9))
     except InputError:

@@ -11,8 +11,8 @@ from ctrl_momentum.compiled import jit
 from ctrl_momentum.compiled.lanes import WIDTH, aligned
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.methods.tracing import GRADIENT, Realization, Row, trace_phases
-from ctrl_momentum.problems import regression
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.classification import sigmoid
 from ctrl_momentum.problems.landscapes import Landscape
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.runs import kernel
@@ -121,7 +121,7 @@ def _launch(
     shapes = [(padded * order,), (padded,), (padded,), (max(task.delay, 1), padded), (kernel.PANEL,)]
     work, statuses = kernel.Work._make([*(aligned(*shape, width) for shape in shapes), stop]), aligned(groups, 5, width)
     kind, formula, data = problem_data(problem)
-    jit.allow([regression.sigmoid], inline=True)
+    jit.allow([sigmoid], inline=True)
     iterate = kernel.kernel_for(kernel.Shape(order, len(used), query, update, kind, formula, width))
     done = iterate(rules, starts.reshape(len(starts), padded * order, -1), data, task, work, statuses, *record)
     return statuses, work, done

@@ -90,9 +90,10 @@ class Run(Result):
 
     @property
     def converged(self) -> bool:
-        """Whether the last moves are under 1e-8 of the largest."""
+        """Whether the last moves are under 1e-8 of the largest, or are only the round-off of single precision."""
         strides = distance(np.diff(self.x, axis=0))
-        return len(strides) > 8 and bool(strides[-max(len(strides) // 50, 4) :].max() <= 1e-8 * strides.max())
+        share = max(1e-8, 100 * self.problem.round_off)
+        return len(strides) > 8 and bool(strides[-max(len(strides) // 50, 4) :].max() <= share * strides.max())
 
     @property
     def ended(self) -> bool:

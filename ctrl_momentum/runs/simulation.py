@@ -61,7 +61,7 @@ def simulate(
     >>> run.final
     array([0.01869367])
     """
-    method, problem = single(method), as_problem(problem)
+    method = as_problem(problem).arranged(single(method))
     source = GradientSource(problem, delay, noise, batch_size, replace, drift, seed, in_flight)
     state, steps = initial_state(method, problem, x0, state0), whole("steps", steps)
     plain = schedule is None and (state0 is None or not method.lead_in)

@@ -74,6 +74,7 @@ def sweep(
     ((2, 3), HeavyBall(step_size=0.25, beta=0.25))
     """
     problem = Quadratic([1.0]) if problem is None else problem
+    method = problem.arranged(method) if isinstance(problem, Problem) else method
     job = _job(method, problem, one_of("metric", metric, METRICS), settings, x0, steps, tol)
     values = _compute(job, executor, checkpoint, progress)
     fixed = {name: value for name, value in job.fixed.items() if value != SOURCE_DEFAULTS.get(name, ...)}

@@ -1,1 +1,4 @@
-"""PyTorch models as problems, and a monitor for their training loops."""
+"""PyTorch models as problems, real training on a copy of one, and a monitor for training loops.
+
+torch is an extra and slow to load, so each function imports it where it is used.
+"""

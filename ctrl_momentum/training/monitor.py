@@ -1,5 +1,7 @@
 """Watch a training loop approach the edge of stability."""
 
+import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -7,15 +9,23 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, whole
-from ctrl_momentum.comparison.frozen import preconditioned
-from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.methods.adaptive import Preconditioned
-from ctrl_momentum.methods.frameworks import optimizer_groups, read_group
+from ctrl_momentum.comparison.trend import Trend, find_trend
+from ctrl_momentum.methods.frameworks import optimizer_groups
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.training.network import Sharpness, TorchProblem, sharpest
+from ctrl_momentum.training.curvature import Sharpness, mean_curvature, random_direction, sharpest
+from ctrl_momentum.training.margins import loop_of
+from ctrl_momentum.training.network import NOT_GIVEN, SAMPLE_ROWS, TorchProblem
+from ctrl_momentum.training.outputs import ignores_inputs, with_death
+from ctrl_momentum.training.replica import isolated
 
-#: By default, measuring takes this share of the time that training does.
-TIME_SHARE = 0.04
+#: By default, measuring takes this share of the time that training does, and looking at the loss alone this share.
+TIME_SHARE, LOSS_TIME_SHARE = 0.03, 0.01
+#: With this many batches, the mini-batch margin scatters by about a fifth.
+MARGIN_BATCHES = 16
+# A rising loss counts as collapsed once it is back near where it started.
+_NEAR_THE_START = 0.8
+
+_LOG = logging.getLogger("ctrl_momentum")
 
 
 @result
@@ -24,6 +34,16 @@ class TrainingRecord(Result):
 
     For Adam, AdamW and RMSprop the sharpness is that of P⁻¹H, in the frozen-preconditioner model. With parameter
     groups it is on the scale of the first group.
+
+    Attributes
+    ----------
+    batch_margin
+        The estimated factor on the step at which the loader's mini-batches make training unstable; NaN without a
+        loader. Fast, healthy training hovers round 1. A dead network's margin is large, so see `collapsed` too.
+    facts
+        The trend of the loss on the monitor's batches, up to the present step.
+    skipped
+        The step and the reason of each measurement that failed.
     """
 
     steps: Array
@@ -31,24 +51,57 @@ class TrainingRecord(Result):
     sharpness: Array
     limit: Array
     preconditioned: bool
-    shown = ("steps", "loss", "sharpness", "limit", "gain_margin", "preconditioned")
+    batch_margin: Array
+    facts: Trend | None
+    skipped: tuple[tuple[int, str], ...]
+    shown = (
+        *("steps", "loss", "sharpness", "limit", "gain_margin", "batch_margin", "preconditioned"),
+        *("trend", "collapsed", "explanation"),
+    )
+    stored = ("facts", "skipped")
 
     @property
     def gain_margin(self) -> Array:
-        """The limit over the sharpness. Near 1, the run is at the edge of stability."""
+        """The limit over the sharpness, for the full batch. Near 1, the run is at the edge of stability."""
         with np.errstate(all="ignore"):
             return self.limit / np.maximum(self.sharpness, 0)
 
+    @property
+    def trend(self) -> str | None:
+        """As for a log: "unstable", "collapsed", "rising", "spiking", "level" or "falling"."""
+        return self.facts.name if self.facts else None
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether training has failed: the loss is not finite, the network is dead, or what it had learnt is lost."""
+        facts = self.facts
+        if facts is None or facts.stable:
+            return False
+        return facts.name != "rising" or facts.end >= _NEAR_THE_START * facts.start
+
+    @property
+    def explanation(self) -> list[str]:
+        """The record in plain words."""
+        told = self.facts.sentences() if self.facts else []
+        if np.isfinite(self.batch_margin).any() and (least := np.nanmin(self.batch_margin)) < 1:
+            step = self.steps[np.nanargmin(self.batch_margin)]
+            told.append(f"The mini-batch margin fell to {least:.2g} at step {step:,}, so training was at the edge.")
+        if self.skipped:
+            step, reason = self.skipped[0]
+            told.append(f"{len(self.skipped):,} measurements failed, the first at step {step:,}: {reason}")
+        return told
+
 
 class Monitor:
-    """Record sharpness and gain margin as `optimizer` steps. The run is left unchanged, bit for bit.
+    """Record sharpness and margins as `optimizer` steps, and log a warning if the loss collapses.
 
-    Create it before the training loop, which needs no change, and call `plot()` after.
+    Create it before the training loop, which needs no change, and call `plot()` after. It measures on a copy of the
+    model, so the run is left unchanged, bit for bit. A measurement that fails is recorded, and training goes on.
 
     Parameters
     ----------
     loss, inputs, targets
-        As for `TorchProblem`: one fixed batch on which the curvature is measured.
+        As for `TorchProblem`: the DataLoader that you train with, or one fixed batch.
     every
         The steps between measurements. By default, as often as 4 % of the training time allows.
     """
@@ -59,70 +112,97 @@ class Monitor:
         optimizer: Any,
         loss: Callable[[Any, Any], Any],
         inputs: Any,
-        targets: Any,
+        targets: Any = NOT_GIVEN,
         every: int | None = None,
     ) -> None:
         self._optimizer, self._every = optimizer, None if every is None else whole("every", every, least=1)
-        self._problem_for = lambda tensors: TorchProblem(model, loss, inputs, targets, tensors)
-        self._problem_for([tensor for group in optimizer_groups(optimizer) for tensor in group["params"]])
+        tensors = [tensor for group in optimizer_groups(optimizer) for tensor in group["params"]]
+        self._problem = TorchProblem(model, loss, inputs, targets, tensors).restricted(tensors, SAMPLE_ROWS)
+        feed = self._problem.feed
+        self._sample = feed.sample(MARGIN_BATCHES) if feed.is_sampled else []
         self._rows: list[tuple[float, ...]] = []
+        self._losses: dict[int, float] = {}
+        self._skipped: list[tuple[int, str]] = []
         self._last: Sharpness | None = None
-        self._steps, self._due, self._preconditioned = 0, 0.0, False
-        self._hook = optimizer.register_step_post_hook(self._after_step)
+        self._steps, self._due, self._loss_due = 0, 0.0, 0.0
+        self._preconditioned = self._is_dead = self._has_warned = False
+        self._guarded(self._look_at_loss)
+        import torch
+
+        # If the user compiles their step, this must stay out of it.
+        self._hook: Any = optimizer.register_step_post_hook(torch.compiler.disable(self._after_step))
 
     def _after_step(self, *_: Any) -> None:
         self._steps += 1
         began = time.perf_counter()
-        if began >= self._due if self._every is None else (self._steps - 1) % self._every == 0:
+        is_due = began >= self._due if self._every is None else (self._steps - 1) % self._every == 0
+        if is_due or began >= self._loss_due:
+            self._guarded(self._look_at_loss)
+            self._loss_due = _next_time(began, LOSS_TIME_SHARE)
+        if is_due:
             self.measure()
-            ended = time.perf_counter()
-            self._due = ended + (ended - began) / TIME_SHARE
+            self._due = _next_time(began, TIME_SHARE)
+
+    def _guarded(self, measurement: Callable[[], None]) -> None:
+        try:
+            measurement()
+        except Exception as error:
+            reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            if not self._skipped:
+                _LOG.warning("Monitor could not measure at step %d, and training goes on. %s", self._steps, reason)
+            if (self._steps, reason) not in self._skipped[-1:]:
+                self._skipped.append((self._steps, reason))
 
     def measure(self) -> None:
         """Take a measurement now. Groups with a zero learning rate, and Adam before its first step, are left out."""
-        state, parts = self._optimizer.state, []
-        for group in (group for group in self._optimizer.param_groups if group["lr"] > 0):
-            method = read_group(self._optimizer, group)
-            self._preconditioned = isinstance(method, Preconditioned)
-            edges = feedback_loop(method.frozen() if isinstance(method, Preconditioned) else method).stable_curvatures()
-            limit = edges[-1] if len(edges) else 1e-300
-            parts += [
-                (p, method, limit)
-                for p in group["params"]
-                if p.requires_grad and (p in state or not self._preconditioned)
-            ]
-        if not parts:
+        self._guarded(self._measure)
+
+    def _measure(self) -> None:
+        optimizer, problem = self._optimizer, self._problem
+        loop = loop_of(optimizer, optimizer.param_groups, optimizer.state.get)
+        if loop is None:
             return
-        problem, first_limit = self._problem_for([tensor for tensor, _, _ in parts]), parts[0][2]
-        loss, product = problem.loss_and_product(None)
-        start = problem.random_direction()
-        if self._preconditioned or any(limit != first_limit for _, _, limit in parts):
-            # Every group goes unstable through z = −1, so scaling each by its own limit is exact.
-            divisors = [
-                self._divisor(problem, tensor, method) * (limit / first_limit) for tensor, method, limit in parts
-            ]
-            decays = [
-                np.full(tensor.numel(), getattr(method, "coupled_decay", 0.0), start.dtype)
-                for tensor, method, _ in parts
-            ]
-            product = preconditioned(product, np.concatenate(divisors).astype(start.dtype), np.concatenate(decays))
+        replica = problem.replica(outside=loop.tensors)
+        loss, product = mean_curvature(replica, loop.tensors, problem.batches)
+        product, start = loop.scaled(product), random_direction(loop.tensors)
         last = self._last if self._last and len(self._last.direction) == len(start) and self._last.value > 0 else None
         # Some of the random direction is kept, so that a rising eigenvalue is not missed.
         self._last = sharpest(product, last.direction + 0.3 * start, last.value) if last else sharpest(product, start)
-        self._rows.append((self._steps, loss, self._last.value, first_limit))
+        with np.errstate(all="ignore"):
+            batch_margin = loop.batch_margin(replica, [problem.reading(raw) for raw in self._sample])
+        self._preconditioned = loop.is_preconditioned
+        self._rows.append((self._steps, loss, self._last.value, loop.limit, batch_margin))
 
-    def _divisor(self, problem: TorchProblem, tensor: Any, method: Any) -> Array:
-        if not self._preconditioned:
-            return np.ones(tensor.numel())
-        state = self._optimizer.state[tensor]
-        square = problem.flat([state.get("exp_avg_sq", state.get("square_avg"))])
-        return method.preconditioner((None, None, square), float(state["step"]))
+    def _look_at_loss(self) -> None:
+        import torch
+
+        problem = self._problem
+        replica = problem.replica(for_curvature=False)
+        with isolated(), replica.shielded(), torch.no_grad():
+            losses, outputs = zip(*map(replica.evaluate, problem.batches), strict=True)
+        self._losses[self._steps] = math.fsum(map(float, losses)) / len(losses)
+        # Some networks start with a last layer of zeros, so one is dead only if it has been alive, or has moved on.
+        self._is_dead = self._steps > 1 and ignores_inputs(list(outputs))
+        if not self._has_warned and (record := self._record()).collapsed:
+            self._has_warned = True
+            _LOG.warning("Monitor, at step %d: %s", self._steps, record.explanation[0])
+
+    def _record(self) -> TrainingRecord:
+        steps, loss, sharpness, limit, batch_margin = np.reshape(self._rows, (-1, 5)).T
+        facts = None
+        if len(self._losses) > 1:
+            looked_at, losses = np.array(list(self._losses.items())).T
+            facts = with_death(find_trend(losses, looked_at, may_guess=False), self._is_dead)
+        return TrainingRecord(
+            steps.astype(int), loss, sharpness, limit, self._preconditioned, batch_margin, facts, tuple(self._skipped)
+        )
 
     @property
     def record(self) -> TrainingRecord:
         """The measurements so far."""
-        steps, *columns = np.reshape(self._rows, (-1, 4)).T
-        return TrainingRecord(steps.astype(int), columns[0], columns[1], columns[2], self._preconditioned)
+        if self._hook and self._steps not in self._losses:
+            self._guarded(self._look_at_loss)
+        return self._record()
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the sharpness against its limit, up to the present step."""
@@ -132,4 +212,13 @@ class Monitor:
 
     def close(self) -> None:
         """Stop watching."""
-        self._hook.remove()
+        if self._hook:
+            self._guarded(self._look_at_loss)
+            self._hook.remove()
+        self._hook = None
+
+
+def _next_time(began: float, share: float) -> float:
+    """When work that began then, and has just ended, may next be done, if it is to take this share of the time."""
+    ended = time.perf_counter()
+    return ended + (ended - began) / share

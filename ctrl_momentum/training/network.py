@@ -1,195 +1,211 @@
 """A PyTorch model, a loss and data as a problem."""
 
-import functools
-import importlib
-import random
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, import_extra
+from ctrl_momentum.methods.groups import ParameterGroups
 from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.spectrum import Product, greatest_eigenvalue
-from ctrl_momentum.results import Result, result
+from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum
+from ctrl_momentum.training.batches import Batch, Given, Reading, readings
+from ctrl_momentum.training.curvature import Sharpness, flat, mean_curvature, random_direction, shaped, sharpest
+from ctrl_momentum.training.feeds import OneBatch, feed_of
+from ctrl_momentum.training.replica import Replica, isolated, unwrapped
 
-
-@result
-class Sharpness(Result):
-    """The greatest curvature, a distance within which an eigenvalue lies, and the Hessian-vector products it took."""
-
-    value: float
-    uncertainty: float
-    products: int
-    direction: Array
-    shown = ("value", "uncertainty", "products")
-
-
-@functools.cache
-def _numpy_blas() -> Any:
-    importlib.import_module("scipy.sparse.linalg")
-    return ThreadpoolController().select(internal_api="openblas")
-
-
-def sharpest(product: Product, start: Array, size: float = 0.0, tolerance: float = 0.01) -> Sharpness:
-    """The top of a spectrum, with a short Lanczos basis, since each vector is as large as the model."""
-    count = 0
-
-    def counted(v: Array) -> Array:
-        nonlocal count
-        count += 1
-        if not np.isfinite(image := product(v)).all():
-            raise FloatingPointError
-        return image
-
-    try:
-        # OpenBLAS's threads spin after each call, on the cores that PyTorch needs next.
-        with _numpy_blas().limit(limits=1):
-            size = size or float(np.linalg.norm(counted(start)) / np.linalg.norm(start))
-            value, error, vector = (
-                greatest_eigenvalue(counted, start, size, tolerance, 200, basis=8) if size else (0, 0, start)
-            )
-    except FloatingPointError:
-        return Sharpness(np.nan, np.nan, count, start)
-    return Sharpness(value, error, count, vector)
-
-
-def _copied(inputs: Any) -> Any:
-    if isinstance(inputs, Mapping):
-        return {name: _copied(value) for name, value in inputs.items()}
-    if isinstance(inputs, tuple):
-        return tuple(map(_copied, inputs))
-    return inputs.clone() if hasattr(inputs, "clone") else inputs
+# Of a large loader, the function is the mean over this much. More rows move the sharpness by a percent or two.
+_MOST_ROWS, _MOST_BATCHES = 4096, 64
+#: Repeated measurements use this many rows of a loader, which gives the sharpness to about a tenth.
+SAMPLE_ROWS = 256
+NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda _: "..."})()
 
 
 class TorchProblem(Problem):
     """`loss(model(inputs), targets)` as a function of the model's parameters, flattened in their order.
 
-    Nothing here changes the model, its gradients, its buffers or any random state. The model's mode is kept, and
-    dropout draws the same mask every time, so that there is one function.
+    Everything runs on a copy, so the model, its gradients, its buffers, the loader and every random state stay as
+    they are. The model's mode is kept, and dropout draws the same mask every time, so that there is one function.
 
     Parameters
     ----------
-    inputs
-        A tensor, a tuple of arguments or a dict of keyword arguments: one batch that fits in memory.
+    inputs, targets
+        The DataLoader that you train with, or a list of batches, with no `targets`. Each batch is a tuple or a list
+        that ends in its targets, or a dict. Or else one batch: its inputs as a tensor, a tuple or list of arguments
+        or a dict of keyword arguments, and its targets.
     parameters
         The tensors that vary. By default, all that require a gradient.
     """
 
     dense_limit = 300
+    _rows = _MOST_ROWS
 
     def __init__(
-        self, model: Any, loss: Callable[[Any, Any], Any], inputs: Any, targets: Any, parameters: Any = None
+        self, model: Any, loss: Callable[[Any, Any], Any], inputs: Any, targets: Any = NOT_GIVEN, parameters: Any = None
     ) -> None:
-        self.torch = import_extra("torch", "torch")
-        if not isinstance(model, self.torch.nn.Module) or not callable(loss):
+        torch = import_extra("torch", "torch")
+        if not isinstance(model, torch.nn.Module) or not callable(loss):
             raise InputError("give a torch.nn.Module, and a loss function of its outputs and the targets")
+        if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+            raise InputError("the model has lazy layers with no weights yet; pass one batch through it first")
         self.model, self.loss, self.inputs, self.targets = model, loss, inputs, targets
-        names = {id(tensor): name for name, tensor in model.named_parameters()}
-        chosen = [p for p in (model.parameters() if parameters is None else parameters) if p.requires_grad]
-        if not chosen or any(id(tensor) not in names for tensor in chosen):
+        is_source = targets is NOT_GIVEN or (targets is None and isinstance(inputs, torch.utils.data.DataLoader))
+        if not is_source and isinstance(inputs, torch.utils.data.DataLoader):
+            raise InputError("a DataLoader brings its own targets; leave targets out")
+        self.feed = feed_of(inputs if is_source else Given(inputs, targets))
+        self._choose(model.parameters() if parameters is None else parameters)
+
+    def _choose(self, parameters: Iterable[Any]) -> None:
+        own = {id(tensor) for tensor in self.model.parameters()}
+        #: The user's own tensors, which are only ever read.
+        self.tensors = list({id(tensor): tensor for tensor in parameters if tensor.requires_grad}.values())
+        if not any(id(tensor) in own for tensor in self.tensors):
             raise InputError("the parameters must belong to the model, and at least one must require a gradient")
-        self.tensors = {names[id(tensor)]: tensor for tensor in chosen}
-        self.dimension = sum(tensor.numel() for tensor in chosen)
-        self.samples = len(targets) if hasattr(targets, "__len__") else 1
-        self.precision = max(float(self.torch.finfo(tensor.dtype).eps) for tensor in chosen)
-        self.flatness, self._float = 100 * self.precision, np.float64 if self.precision < 1e-10 else np.float32
+        self.dimension = sum(tensor.numel() for tensor in self.tensors)
+        is_double = all(tensor.element_size() == 8 for tensor in self.tensors)
+        self.precision = self.round_off = float(np.finfo(np.float64 if is_double else np.float32).eps)
+        self.flatness = 100 * self.precision
+
+    def restricted(self, tensors: Iterable[Any], rows: int = _MOST_ROWS) -> "TorchProblem":
+        """The problem in these tensors alone, on about this many `rows` of a loader. The model's order is kept."""
+        order = {id(tensor): place for place, tensor in enumerate(self.model.parameters())}
+        part = copy.copy(self)
+        for cached in ("_working_copy", "_spectrum", "minimizer", "batches"):
+            vars(part).pop(cached, None)
+        part._choose(sorted(tensors, key=lambda tensor: order.get(id(tensor), len(order))))
+        part._rows = rows
+        return part
+
+    def in_batches(self, batch_size: int | None) -> "TorchProblem":
+        """The problem as it is trained with mini-batches of this many rows from its one batch; itself for None."""
+        if batch_size is None:
+            return self
+        if not isinstance(self.feed, OneBatch):
+            raise InputError(f"batch_size is {batch_size}, but the loader makes the batches; set it there")
+        sampled = self.restricted(self.tensors)
+        sampled.feed, sampled.batches = OneBatch(self.feed.raw, batch_size), self.batches
+        return sampled
+
+    def part_of(self, x: Array, tensors: list[Any]) -> Array:
+        """The entries of a point that belong to these tensors. One that does not vary here has its present values."""
+        cuts = np.cumsum([tensor.numel() for tensor in self.tensors])[:-1]
+        parts = dict(zip(map(id, self.tensors), np.split(x, cuts), strict=True))
+        return np.concatenate([parts[id(tensor)] if id(tensor) in parts else flat([tensor]) for tensor in tensors])
+
+    def replica_at(self, x: Array, for_curvature: bool = True, outside: Iterable[Any] = ()) -> Replica:
+        """A new copy of the model, with the parameters `x`."""
+        replica = self.replica(for_curvature, outside)
+        self._at(x, replica)
+        return replica
+
+    def replica(self, for_curvature: bool = True, outside: Iterable[Any] = ()) -> Replica:
+        """A new copy of the model as it is now."""
+        return Replica(self.model, self.loss, [*self.tensors, *outside], for_curvature)
+
+    @cached_property
+    def _first_batch(self) -> Any:
+        return self.feed.sample(1)[0]
+
+    @property
+    def rows_in_a_batch(self) -> int:
+        return self.reading(self.feed.sample(1)[0]).rows
+
+    @cached_property
+    def reading(self) -> Reading:
+        """The first of the usual ways to split a batch that the model and the loss accept."""
+        failures = []
+        for reading in readings(self._first_batch, unwrapped(self.model)):
+            replica = self.replica(for_curvature=False)
+            try:
+                with isolated(), replica.shielded():
+                    replica.evaluate(reading(self._first_batch))
+            except Exception as error:
+                failures.append((reading, error))
+            else:
+                return reading
+        tried, cause = failures[0]
+        raise InputError(f"{tried.words} fails with {type(cause).__name__}: {cause}") from cause
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """The batches that the function is the mean over: all, or a fixed sample of a large loader's."""
+        count = min(-(-self._rows // self.reading(self._first_batch).rows), _MOST_BATCHES)
+        return [self.reading(raw) for raw in self.feed.sample(count)]
+
+    @property
+    def samples(self) -> int:
+        return sum(batch.rows for batch in self.batches)
 
     @property
     def start(self) -> Array:
         """The model's present parameters."""
-        return self.flat(self.tensors.values()).astype(float)
+        return flat(self.tensors).astype(float)
 
-    def flat(self, tensors: Any) -> Array:
-        """Tensors as one NumPy vector."""
-        kind = self.torch.float64 if self._float is np.float64 else self.torch.float32
-        return self.torch.cat([tensor.detach().reshape(-1).to("cpu", kind) for tensor in tensors]).numpy()
+    def arranged(self, method: Any) -> Any:
+        return method.over(self.tensors) if isinstance(method, ParameterGroups) else method
 
-    def _shaped(self, x: Array) -> list[Any]:
-        parts = self.torch.from_numpy(np.array(x)).split([tensor.numel() for tensor in self.tensors.values()])
-        return [part.to(like).reshape(like.shape) for part, like in zip(parts, self.tensors.values(), strict=True)]
+    @cached_property
+    def _working_copy(self) -> Replica:
+        return self.replica()
 
-    @contextmanager
-    def _isolated(self) -> Iterator[None]:
-        torch = self.torch
-        devices = {tensor.device for tensor in self.tensors.values() if tensor.device.type == "cuda"}
-        states = random.getstate(), np.random.get_state()  # noqa: NPY002
-        # The fused attention kernels have no second derivative.
-        attention = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
-        try:
-            with torch.random.fork_rng(list(devices)), torch.enable_grad(), attention:
-                for generator in (torch.default_generator, *(torch.cuda.default_generators[d.index] for d in devices)):
-                    generator.manual_seed(0)
-                yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])  # noqa: NPY002
+    def _at(self, x: Array, replica: Replica) -> list[Any]:
+        """Put `x` into a copy, and return its tensors that vary."""
+        twins = [replica.twin(tensor) for tensor in self.tensors]
+        for twin, values in zip(twins, shaped(x, twins), strict=True):
+            twin.data.copy_(values)
+        return twins
 
-    def _evaluate(self, x: Array | None) -> tuple[Any, list[Any]]:
-        # Copies throughout: a forward pass may write to its parameters (an embedding's max_norm), buffers or inputs.
-        values = self.tensors.values() if x is None else self._shaped(x)
-        leaves = [tensor.detach().clone().requires_grad_() for tensor in values]
-        renormed = {
-            f"{name}.weight".lstrip("."): layer.weight
-            for name, layer in self.model.named_modules()
-            if getattr(layer, "max_norm", None)
-        }
-        stand_ins = {name: tensor.detach().clone() for name, tensor in (*self.model.named_buffers(), *renormed.items())}
-        stand_ins |= zip(self.tensors, leaves, strict=True)
-        inputs = _copied(self.inputs)
-        arguments = ((), inputs) if isinstance(inputs, dict) else (inputs, None)
-        loss = self.loss(self.torch.func.functional_call(self.model, stand_ins, *arguments), self.targets)
-        if loss.numel() != 1:
-            raise InputError(f"the loss has shape {tuple(loss.shape)}; reduce it to one number")
-        return loss.reshape(()), leaves
+    def _mean(self, x: Array, measure: Callable[[Any, list[Any]], Any]) -> Any:
+        replica = self._working_copy.load()
+        twins, total = self._at(x, replica), 0.0
+        for place, batch in enumerate(self.batches):
+            with isolated(place, twice_differentiable=True), replica.shielded():
+                total = total + batch.rows * measure(replica.evaluate(batch)[0], twins)
+        return total / self.samples
 
     def value(self, x: Array) -> Any:
-        with self._isolated():
-            return np.reshape([self._evaluate(point)[0].item() for point in x.reshape(-1, x.shape[-1])], x.shape[:-1])[
-                ()
-            ]
+        values = [self._mean(point, lambda loss, _: loss.item()) for point in x.reshape(-1, x.shape[-1])]
+        return np.reshape(values, x.shape[:-1])[()]
 
     def gradient(self, x: Array) -> Array:
-        with self._isolated():
-            return self.flat(self.torch.autograd.grad(*self._evaluate(x), materialize_grads=True)).astype(float)
+        import torch
+
+        def slope(loss: Any, twins: list[Any]) -> Array:
+            return flat(torch.autograd.grad(loss, twins, materialize_grads=True)).astype(float)
+
+        return self._mean(x, slope)
 
     def hessian_product(self, x: Array | None) -> Product:
         """As for any problem; None stands for the model's present parameters."""
         return self.loss_and_product(x)[1]
 
     def loss_and_product(self, x: Array | None) -> tuple[float, Product]:
-        """The loss, and the Hessian's product. The gradient's graph is built once, and each product walks it back."""
-        grad = self.torch.autograd.grad
-        with self._isolated():
-            loss, leaves = self._evaluate(x)
-            slopes = grad(loss, leaves, create_graph=True, materialize_grads=True)
-        curved = [i for i, slope in enumerate(slopes) if slope.grad_fn is not None]
+        """The loss, and the Hessian's product."""
+        return mean_curvature(self.replica() if x is None else self.replica_at(x), self.tensors, self.batches)
 
-        def product(v: Array) -> Array:
-            if not curved:
-                return 0 * v
-            parts = self._shaped(v)
-            found = grad(
-                [slopes[i] for i in curved],
-                leaves,
-                [parts[i] for i in curved],
-                retain_graph=True,
-                materialize_grads=True,
-            )
-            return self.flat(found).astype(v.dtype, copy=False)
-
-        return loss.item(), product
+    def flat(self, tensors: Iterable[Any]) -> Array:
+        """Tensors as one NumPy vector."""
+        return flat(list(tensors))
 
     def random_direction(self) -> Array:
         """A fixed unit vector, in the precision of the model."""
-        direction = np.random.default_rng(0).standard_normal(self.dimension, dtype=self._float)
-        return direction / np.sqrt(np.square(direction).sum())
+        return random_direction(self.tensors)
 
     def sharpness(self, tolerance: float = 0.003) -> Sharpness:
         """The greatest curvature at the model's present parameters, to a relative `tolerance`."""
         return sharpest(self.hessian_product(None), self.random_direction(), tolerance=tolerance)
+
+    def _spectrum_at(self, x: Array) -> Spectrum:
+        if len(x) <= self.dense_limit:
+            return dense_spectrum(self.hessian(x), self.flatness)
+        # Each product is a pass through the network, so both ends are found to a few parts in a thousand only.
+        product, start = self.hessian_product(x), self.random_direction()
+        top = sharpest(product, start, tolerance=0.003)
+        bottom = sharpest(lambda v: -product(v), start, abs(top.value), tolerance=0.003)
+        ends = np.array([-bottom.value, top.value])
+        return Spectrum(ends, complete=False, uncertainty=(bottom.uncertainty, top.uncertainty))
 
     def stationary_point(self, start: Array, decay: float = 0.0) -> Array:
         if len(start) > self.dense_limit or self.spectrum(start).negative:

@@ -1,0 +1,96 @@
+"""A Hessian from a user's file."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctrl_momentum.checks import Array, InputError
+from ctrl_momentum.files.cells import looks_numeric
+from ctrl_momentum.files.opening import ending, read_text, reading
+from ctrl_momentum.files.tables import read_table
+from ctrl_momentum.problems.quadratic import Quadratic
+
+MAX_SPARSE_UNKNOWNS = 20_000_000
+MAX_DENSE_UNKNOWNS = 16_000
+_ENTRY = r"[+-]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+"
+_ODD_LINE = re.compile(rf"^(?![ \t]*+(?:{_ENTRY}(?:[ \t]++|$)){{0,3}}$).+", re.M)
+
+
+def read_hessian(path: str | os.PathLike[str], decimal: str | None = None) -> Quadratic:
+    """The quadratic whose Hessian is in a .npy, Matrix Market, CSV, TSV, xlsx or Parquet file.
+
+    A single row or column is the diagonal.
+    """
+    with reading(path) as file:
+        notes: list[str] = []
+        if ending(file) in (".mtx", ".mm"):
+            matrix = _read_matrix_market(read_text(file))
+        else:
+            matrix, notes = read_array(file, decimal)
+            count = matrix.shape[-1] if matrix.ndim == 2 else 0
+            if matrix.shape == (count + 1, count) and count > 1 and (matrix[0] == np.arange(count)).all():
+                matrix, notes = matrix[1:], [*notes, "Took the first row, which counts from 0, as the header."]
+        is_vector = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and 1 in matrix.shape
+        problem = Quadratic(matrix.ravel() if is_vector else matrix)
+    problem.notes = tuple(notes)
+    return problem
+
+
+def read_array(file: Path, decimal: str | None) -> tuple[Array, list[str]]:
+    """The numbers in a .npy file or a table, and notes on what was passed over. Call it inside `reading`."""
+    if file.suffix.lower() == ".npy":
+        with file.open("rb") as stream:
+            np.lib.format.read_magic(stream)
+        # Mapping the file refuses pickled objects, and a header that claims more data than there is.
+        array = np.load(file, mmap_mode="r", allow_pickle=False)
+        if array.dtype.kind not in "fiu":
+            raise InputError(f"it holds {array.dtype} values; save real numbers")
+        return np.array(array), []
+    table = read_table(file, decimal)
+    texts = [name for name in table.names if not looks_numeric(name) and name != "(column 1)"]
+    if (
+        table.has_header
+        and 0 < len(texts) < len(table.names) - (table.names[0] == "(column 1)")
+        and not table.is_index(0)
+    ):
+        raise InputError(f"its first row holds both numbers and {texts[0][:40]!r}; make it all names or all numbers")
+    if table.has_header and len(table.names) == 1:
+        table.notes.append(f"Took {table.names[0][:40]!r} as the header.")
+    labelled = len(table.names) > 1 and (table.is_index(0) or table.numbers(0) is None)
+    columns = []
+    for i in range(labelled, len(table.names)):
+        values = table.numbers(i)
+        if values is None or np.isnan(values).any():
+            line = table.cells.index[0 if values is None else np.isnan(values).argmax()]
+            raise InputError(f"line {line}, column {table.names[i]!r} holds no number; fill in every cell")
+        columns.append(values)
+    return np.array(columns).T, table.notes + ["Took the first column as the rows' labels."] * labelled
+
+
+def _read_matrix_market(text: str) -> Any:
+    import scipy.io
+
+    content = _plain_entries(text).encode()
+    rows, columns, entries, form, field, _ = scipy.io.mminfo(io.BytesIO(content))
+    limit = MAX_SPARSE_UNKNOWNS if form == "coordinate" or 1 in (rows, columns) else MAX_DENSE_UNKNOWNS
+    if max(rows, columns) > limit or entries > MAX_DENSE_UNKNOWNS**2:
+        raise InputError(f"it is {rows:,} by {columns:,} with {entries:,} entries; the limit is {limit:,} unknowns")
+    if field not in ("real", "double", "integer"):
+        raise InputError(f"its entries are of the type {field!r}; a Hessian needs real numbers")
+    return scipy.io.mmread(io.BytesIO(content.replace(b" integer ", b" real ", 1)))
+
+
+def _plain_entries(text: str) -> str:
+    """The text with Fortran's exponents as E. Any other odd entry is refused: SciPy would read its first digits."""
+    text = text.replace("\r\n", "\n")
+    head = re.match(r"\s*((?:[ \t]*(?:%.*)?\n)*)", text)
+    assert head is not None
+    body = text[head.end() :].replace("D", "e").replace("d", "e")
+    if odd := _ODD_LINE.search(body):
+        line = text.count("\n", 0, head.end()) + body.count("\n", 0, odd.start()) + 1
+        raise InputError(f"line {line} is not plain numbers, with a point as the decimal mark: {odd[0][:40]!r}")
+    return head[1] + body

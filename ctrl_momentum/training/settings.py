@@ -1,0 +1,201 @@
+"""The user's way of stepping, as something that can be run on a copy with its step size scaled."""
+
+import contextlib
+import inspect
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ctrl_momentum.checks import Array, InputError
+from ctrl_momentum.methods.adaptive import Preconditioned
+from ctrl_momentum.methods.base import Gradient, Method, State, with_step
+from ctrl_momentum.methods.frameworks import framework_calls, from_groups, optimizer_groups
+from ctrl_momentum.methods.schedules import rules_in_force
+from ctrl_momentum.methods.tracing import is_linear
+from ctrl_momentum.runs.source import DelayLine, GradientSource
+from ctrl_momentum.training.calls import optimizer_call
+from ctrl_momentum.training.curvature import flat, shaped
+from ctrl_momentum.training.margins import Loop, loop_of
+from ctrl_momentum.training.replica import Replica
+from ctrl_momentum.training.schedulers import Schedule, advance, copy_with
+
+
+@dataclass(frozen=True)
+class Stepper:
+    """`step` takes what computes a batch's loss, makes one update, and returns that loss. `loop` is the present one."""
+
+    step: Callable[[Callable[[], Any]], float]
+    loop: Callable[[], Loop | None]
+
+
+class Setting(ABC):
+    #: The user's tensors that it trains.
+    tensors: list[Any]
+    #: The step size that factors refer to: the highest of any group along the schedule. NaN if there is none.
+    step_size: float
+    schedule: Schedule | None = None
+
+    @abstractmethod
+    def method(self, factor: float = 1.0) -> Method:
+        """The rule, with its step size times `factor`."""
+
+    @abstractmethod
+    def start(self, replica: Replica, factor: float) -> Stepper: ...
+
+    @abstractmethod
+    def lines(self, factor: float, model: Any) -> dict[str, str]:
+        """The code that builds it, by framework."""
+
+
+@dataclass(frozen=True)
+class UnmodelledOptimizer(Method):
+    """Stands for a torch optimizer whose rule is not known here. It is run as itself, and has no poles."""
+
+    optimizer: str
+    lr: float
+    refusal = "it is a torch optimizer whose rule is not modelled"
+
+    def update(self, state: State, gradient: Gradient) -> State:
+        raise InputError(f"{self.optimizer} runs only in PyTorch; write its rule as a Method subclass")
+
+
+class TorchSetting(Setting):
+    """A torch optimizer with its groups, state and scheduler, and the norm that gradients are clipped to."""
+
+    def __init__(self, schedule: Schedule, clip_norm: float | None) -> None:
+        self.schedule: Schedule = schedule
+        self._optimizer, self._clip_norm = schedule.optimizer, clip_norm
+        self.tensors = [tensor for group in self._optimizer.param_groups for tensor in group["params"]]
+        self.step_size = max(schedule.peak_rates)
+        if not self.step_size > 0:
+            raise InputError("every learning rate is 0 and no schedule raises it, so nothing would train")
+        closure = inspect.signature(type(self._optimizer).step).parameters.get("closure")
+        if closure is not None and closure.default is closure.empty:
+            raise InputError(f"{type(self._optimizer).__name__} needs a closure to step, which is not supported")
+
+    def _groups(self, factor: float) -> list[dict[str, Any]]:
+        rates = (float(f"{factor * rate:.12g}") for rate in self.schedule.peak_rates)
+        return [{**group, "lr": rate} for group, rate in zip(self._optimizer.param_groups, rates, strict=True)]
+
+    @property
+    def _is_modelled(self) -> bool:
+        with contextlib.suppress(InputError):
+            return bool(optimizer_groups(self._optimizer))
+        return False
+
+    def method(self, factor: float = 1.0) -> Method:
+        if self._is_modelled:
+            return from_groups(self._optimizer, self._groups(factor))
+        return UnmodelledOptimizer(type(self._optimizer).__name__, factor * self.step_size)
+
+    def start(self, replica: Replica, factor: float) -> Stepper:
+        import torch
+
+        twins = {id(tensor): replica.twin(tensor) for tensor in self.tensors}
+        optimizer, scheduler = copy_with(self._optimizer, self.schedule.scheduler, twins)
+        trained, recent = [twin for twin in twins.values() if twin.requires_grad], []
+        if factor != 1 and self._is_modelled:
+            # A recommendation is pasted as a new optimizer, which starts with no momentum.
+            optimizer.state.clear()
+        for group, rate in zip(optimizer.param_groups, self.schedule.peak_rates, strict=True):
+            group["lr"] = group["lr"] if scheduler else rate
+
+        def step(batch_loss: Callable[[], Any]) -> float:
+            for twin in trained:
+                twin.grad = None
+            loss = batch_loss()
+            loss.backward(inputs=trained)
+            if self._clip_norm:
+                torch.nn.utils.clip_grad_norm_(trained, self._clip_norm)
+            _scaled_step(optimizer, factor)
+            recent.append(loss.item())
+            value = recent[-1]
+            if len(recent) == self.schedule.every:
+                if scheduler:
+                    advance(scheduler, math.fsum(recent) / len(recent))
+                recent.clear()
+            return value
+
+        def loop() -> Loop | None:
+            if not self._is_modelled:
+                return None
+            return loop_of(optimizer, self._groups(factor), lambda tensor: optimizer.state.get(replica.twin(tensor)))
+
+        return Stepper(step, loop)
+
+    def lines(self, factor: float, model: Any) -> dict[str, str]:
+        groups = self._groups(factor)
+        for group, present in zip(groups, self._optimizer.param_groups, strict=True):
+            # A scheduler works from the rate that the optimizer was built with, unless it is given a top of its own.
+            if self.schedule.scheduler is not None and "max_lr" not in group:
+                group["lr"] = float(f"{factor * float(present.get('initial_lr', present['lr'])):.12g}")
+        return {"torch": optimizer_call(type(self._optimizer), groups, model)}
+
+
+def _scaled_step(optimizer: Any, factor: float) -> None:
+    """Step with every rate times `factor`. The scheduler sees its own rates again afterwards."""
+    rates = [group["lr"] for group in optimizer.param_groups]
+    for group in optimizer.param_groups:
+        group["lr"] = group["lr"] * factor
+    optimizer.step()
+    for group, rate in zip(optimizer.param_groups, rates, strict=True):
+        group["lr"] = rate
+
+
+class RuleSetting(Setting):
+    """One of this package's methods, on the flattened `tensors`, with gradients that may be late and noisy."""
+
+    def __init__(self, method: Method, tensors: list[Any], source: GradientSource) -> None:
+        self._method, self.tensors = method, tensors
+        self._delay, self._noise, self._seed = source.delay, source.noise, source.seed
+        name = method.step_name()
+        self.step_size = getattr(method, name) if name else math.nan
+
+    def method(self, factor: float = 1.0) -> Method:
+        return self._method if factor == 1 else with_step(self._method, float(f"{factor * self.step_size:.12g}"))
+
+    def start(self, replica: Replica, factor: float) -> Stepper:
+        import torch
+
+        method, twins = self.method(factor), [replica.twin(tensor) for tensor in self.tensors]
+        rules, line, rng = rules_in_force(method), DelayLine(self._delay), np.random.default_rng(self._seed)
+        state, losses = method.start(flat(twins).astype(float)), []
+
+        def move_to(x: Array) -> None:
+            for twin, values in zip(twins, shaped(x, twins), strict=True):
+                twin.data.copy_(values)
+
+        def step(batch_loss: Callable[[], Any]) -> float:
+            nonlocal state
+
+            def gradient(x: Array) -> Array:
+                move_to(x)
+                loss = batch_loss()
+                losses.append(loss.item())
+                slope = flat(torch.autograd.grad(loss, twins, materialize_grads=True)).astype(float)
+                return line.swap(slope + rng.normal(0, self._noise, len(slope)) if self._noise else slope)
+
+            gradient.line_search = _no_line_search  # type: ignore[attr-defined]
+            with np.errstate(all="ignore"):
+                state = next(rules).update(state, gradient)
+                move_to(state[0])
+            return losses[-1]
+
+        def loop() -> Loop | None:
+            if isinstance(method, Preconditioned) and losses and not self._delay:
+                divisor = method.preconditioner(state, len(losses)).astype(flat(twins[:1]).dtype)
+                return Loop(method.frozen(), self.tensors, divisor, method.coupled_decay, is_preconditioned=True)
+            return Loop(method, self.tensors) if is_linear(method) and not self._delay else None
+
+        return Stepper(step, loop)
+
+    def lines(self, factor: float, model: Any) -> dict[str, str]:
+        return framework_calls(self.method(factor))
+
+
+def _no_line_search(*_: Any) -> float:
+    raise InputError("a line search has no meaning on a network's mini-batches; give a method with a step size")
