@@ -17,9 +17,9 @@ from ctrl_momentum.checks import InputError
 MAX_BYTES = 2 * 1024**3
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHUNK_BYTES = 1 << 24
-# What editors, Excel and PowerShell write. Among all encodings, a few accents in a table of numbers are too
-# little to guess from.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# What editors and Excel write, tried in this order unless a byte-order mark names UTF-16. A statistical guess goes
+# wrong on a few accents in a table of numbers.
+_ENCODINGS = ["utf-8", "windows-1252"]
 
 
 @contextmanager
@@ -56,10 +56,9 @@ def read_bytes(file: Path) -> bytes:
 
 def read_text(file: Path) -> str:
     """The content as text."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
-    # By default, text that reads badly as prose is rejected, and a table of numbers is no prose.
-    match = from_bytes(read_bytes(file), cp_isolation=_ENCODINGS, threshold=100).best()
-    if match is None or "\0" in str(match):
+    text = UnicodeDammit(read_bytes(file), user_encodings=_ENCODINGS).unicode_markup
+    if text is None or "\0" in text:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
-    return str(match).removeprefix("\ufeff")
+    return text

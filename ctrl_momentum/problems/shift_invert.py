@@ -50,11 +50,13 @@ def with_exact_least(rough: Spectrum, matrix: Any) -> Spectrum:
             if len(curved):
                 at = curved[-1]
                 residual = float(np.linalg.norm(solve(vectors[:, at]) - sizes[at] * vectors[:, at]))
+                # The factorisation's round-off moves an eigenvalue in proportion to the diagonal along its vector.
+                round_off = 4 * EPSILON * np.abs(matrix.diagonal()) @ vectors[:, at] ** 2
                 return dataclasses.replace(
                     rough,
                     curvatures=np.array([curvatures[at], rough.greatest]),
                     flat=int(len(curved) < count),
-                    uncertainty=(float(residual / sizes[at] ** 2), rough.uncertainty[1]),
+                    uncertainty=(float(residual / sizes[at] ** 2 + round_off), rough.uncertainty[1]),
                 )
     return rough
 
