@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST := $(CURDIR)/.venv-newest
+PYTEST := -m pytest -q -n 2 --dist loadgroup
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-newest lint docs bench
 
 demo: .venv/examples.installed
 	$(BIN)/python simulations/demo.py
 
 test: .venv/dev.installed
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/python $(PYTEST)
+
+# The newest Python and libraries, without torch. The environment is made afresh, or it would not stay the newest.
+test-newest:
+	rm -rf "$(NEWEST)"
+	micromamba create --quiet --yes --prefix "$(NEWEST)" --override-channels --channel conda-forge python pip
+	"$(NEWEST)/bin/python" -m pip install --quiet --prefer-binary --editable ".[test]"
+	"$(NEWEST)/bin/python" --version
+	"$(NEWEST)/bin/python" $(PYTEST)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -26,5 +36,5 @@ $(BIN)/python:
 
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(if $(filter examples,$*),,"torch==2.13.0")
+	$(BIN)/python -m pip install --quiet --prefer-binary --editable ".[$*]"
 	touch $@

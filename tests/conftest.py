@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 
 # Tests run two at a time, and their matrices are small.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -29,10 +30,46 @@ def cancer():
 
 
 @pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def optax():
+    """optax, in double precision."""
+    pytest.importorskip("jax").config.update("jax_enable_x64", True)
+    return pytest.importorskip("optax")
+
+
+@pytest.fixture
 def diabetes_csv(tmp_path):
     path = tmp_path / "diabetes.csv"
     datasets.load_diabetes(as_frame=True).frame.to_csv(path, index=False)
     return path
+
+
+@pytest.fixture
+def users_folder(tmp_path_factory, monkeypatch):
+    """Write modules into a new folder, and forget those of the folder before, as a new process would."""
+    root, path = tmp_path_factory.mktemp("user"), list(sys.path)
+    monkeypatch.setattr(sys, "path", list(path))
+
+    def forget():
+        sys.path[:] = path
+        for name, module in sys.modules.copy().items():
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(root)):
+                del sys.modules[name]
+
+    def write(**sources):
+        forget()
+        folder = root / str(len(list(root.iterdir())))
+        folder.mkdir()
+        for name, source in sources.items():
+            (folder / f"{name}.py").write_text(source)
+        return folder
+
+    yield write
+    forget()
 
 
 @pytest.fixture

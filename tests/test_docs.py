@@ -1,3 +1,4 @@
+import importlib.util
 import re
 import runpy
 import shlex
@@ -13,6 +14,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LESSONS = sorted((ROOT / "docs/lessons").glob("[0-9]*.md"))
 WITH_EXAMPLES = [page for page in PAGES if page not in LESSONS and re.search("```(python|console)", page.read_text())]
+ABSENT = [name for name in ("torch", "jax", "optax") if importlib.util.find_spec(name) is None]
+
+
+def needs_an_absent_framework(code):
+    """Whether the code imports, or takes an attribute of, a framework that this platform lacks."""
+    return any(re.search(rf"^\s*(import|from) {name}\b|^[^#\n]*(?<![\w.]){name}\.\w", code, re.M) for name in ABSENT)
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +34,8 @@ def test_every_example_runs(page, cli, diabetes_csv, monkeypatch):
     scope = {"__name__": "__main__"}
     for language, block in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
-            exec(block, scope)
+            if not needs_an_absent_framework(block):
+                exec(block, scope)
         else:
             for line in block.splitlines():
                 status, _, err = cli(*shlex.split(line.removeprefix("$ ctrl-momentum ")))

@@ -19,6 +19,8 @@ def stage(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_each_script_matches_the_theory_and_saves_its_figure(name, stage, capsys):
+    if "import torch" in (FOLDER / f"{name}.py").read_text(encoding="utf-8"):
+        pytest.importorskip("torch")
     stage.present(importlib.import_module(name).run)
     printed = capsys.readouterr().out
     assert " ok\n" in printed

@@ -175,4 +175,4 @@ def _read_matrix_market(file: Path) -> Any:
     limit = MAX_SPARSE_UNKNOWNS if form == "coordinate" or 1 in (rows, columns) else MAX_DENSE_UNKNOWNS
     if max(rows, columns) > limit or entries > MAX_DENSE_UNKNOWNS**2:
         raise InputError(f"it is {rows:,} by {columns:,} with {entries:,} entries; the limit is {limit:,} unknowns")
-    return scipy.io.mmread(file)
+    return scipy.io.mmread(file, spmatrix=False)

@@ -2,7 +2,6 @@ import itertools
 
 import numpy as np
 import pytest
-import torch
 
 import ctrl_momentum as cm
 
@@ -23,6 +22,8 @@ SGD_OPTIONS = [
 
 
 def torch_run(build, schedule=None, sizes=(5,)):
+    import torch
+
     parameters = [part.clone().requires_grad_() for part in torch.tensor(X0).split(sizes)]
     optimizer = build(parameters)
     method, path = cm.from_torch(optimizer), [X0]
@@ -41,46 +42,44 @@ def torch_run(build, schedule=None, sizes=(5,)):
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("options", SGD_OPTIONS, ids=str)
-def test_sgd_equals_torch(options, schedule):
+def test_sgd_equals_torch(options, schedule, torch):
     method, path = torch_run(lambda p: torch.optim.SGD(p, lr=0.3, **options), SCHEDULES[schedule])
     assert np.abs(cm.simulate(method, PROBLEM, X0, schedule=SCHEDULES[schedule]).x - path).max() < 1e-12
 
 
 @pytest.mark.parametrize("schedule", [None, {"lr": cm.warmup(0.005, steps=20)}])
 @pytest.mark.parametrize("decay", [0, 0.05])
-@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop])
-def test_adaptive_rules_equal_torch(kind, decay, schedule):
-    options = {"momentum": 0.5} if kind is torch.optim.RMSprop else {"betas": (0.8, 0.99)}
-    method, path = torch_run(lambda p: kind(p, lr=0.003, weight_decay=decay, **options), schedule)
+@pytest.mark.parametrize("kind", ["Adam", "AdamW", "RMSprop"])
+def test_adaptive_rules_equal_torch(kind, decay, schedule, torch):
+    build = getattr(torch.optim, kind)
+    options = {"momentum": 0.5} if kind == "RMSprop" else {"betas": (0.8, 0.99)}
+    method, path = torch_run(lambda p: build(p, lr=0.003, weight_decay=decay, **options), schedule)
     assert np.abs(cm.simulate(method, PROBLEM, X0, schedule=schedule).x - path).max() < 1e-12
 
 
 @pytest.mark.parametrize(
     ("kind", "second"),
-    [(torch.optim.SGD, {"momentum": 0.9, "dampening": 0.2}), (torch.optim.AdamW, {"weight_decay": 0})],
+    [("SGD", {"momentum": 0.9, "dampening": 0.2}), ("AdamW", {"weight_decay": 0})],
 )
-def test_parameter_groups_equal_torch(kind, second):
-    method, path = torch_run(lambda p: kind([{"params": p[:1]}, {"params": p[1:], **second}], lr=0.01), sizes=(2, 3))
+def test_parameter_groups_equal_torch(kind, second, torch):
+    build = getattr(torch.optim, kind)
+    method, path = torch_run(lambda p: build([{"params": p[:1]}, {"params": p[1:], **second}], lr=0.01), sizes=(2, 3))
     assert np.abs(cm.simulate(method, PROBLEM, X0).x - path).max() < 1e-12
     with pytest.raises(cm.NotLinearError, match="methods"):
         cm.feedback_loop(method)
 
 
 @pytest.mark.parametrize(
-    "build", [lambda p: torch.optim.Adagrad(p), lambda p: torch.optim.Adam(p, amsgrad=True), lambda p: "sgd"]
+    "build", [lambda optim, p: optim.Adagrad(p), lambda optim, p: optim.Adam(p, amsgrad=True), lambda *_: "sgd"]
 )
-def test_an_optimizer_that_is_not_modelled_is_refused(build):
+def test_an_optimizer_that_is_not_modelled_is_refused(build, torch):
     with pytest.raises(cm.InputError, match="Method subclass"):
-        cm.from_torch(build([torch.zeros(1, requires_grad=True)]))
+        cm.from_torch(build(torch.optim, [torch.zeros(1, requires_grad=True)]))
 
 
 @pytest.mark.parametrize("scheduled", [False, True])
 @pytest.mark.parametrize(("momentum", "nesterov", "decay"), [(0, False, 0), (0.9, False, 0.05), (0.9, True, 0)])
-def test_sgd_equals_optax(momentum, nesterov, decay, scheduled):
-    import jax
-    import optax
-
-    jax.config.update("jax_enable_x64", True)
+def test_sgd_equals_optax(momentum, nesterov, decay, scheduled, optax):
     method, schedule = cm.OptaxSGD(0.3, momentum, nesterov, decay), cm.cosine_decay(0.3, 150)
     call = cm.framework_call(method, "optax")
     optimizer = eval(
@@ -112,7 +111,7 @@ def test_torchs_largest_stable_rate(options, limit):
 
 
 @pytest.mark.parametrize("method", [cm.HeavyBall(0.2, 0.8), cm.Nesterov(0.2, 0.8), cm.QuasiHyperbolic(1, 0.8, 0.8)])
-def test_the_pasteable_torch_line_runs_the_same_optimizer(method):
+def test_the_pasteable_torch_line_runs_the_same_optimizer(method, torch):
     line = cm.framework_call(method, "torch").replace("model.parameters()", "p")
     _, path = torch_run(lambda p: eval(line, {"torch": torch, "p": p}))
     assert np.abs(cm.simulate(method, PROBLEM, X0).query - path[:-1]).max() < 1e-12
@@ -168,11 +167,7 @@ def test_a_dampened_run_goes_on_from_its_state_without_a_second_first_step():
     assert (resumed.final == cm.simulate(method, PROBLEM, X0, 10).final).all()
 
 
-def test_adam_converts_to_each_framework():
-    import jax
-    import optax
-
-    jax.config.update("jax_enable_x64", True)
+def test_adam_converts_to_optax_and_keras(optax):
     method = cm.AdamW(0.01, beta1=0.8, beta2=0.95, weight_decay=0.1)
     optimizer, x = eval(cm.framework_call(method, "optax"), {"optax": optax}), X0
     state = optimizer.init(x)
@@ -180,5 +175,9 @@ def test_adam_converts_to_each_framework():
         updates, state = optimizer.update(PROBLEM.gradient(np.asarray(x)), state, x)
         x = optax.apply_updates(x, updates)
     assert np.asarray(x) == pytest.approx(cm.simulate(method, PROBLEM, X0, 20).final, abs=1e-12)
-    assert cm.from_torch(torch.optim.AdamW([torch.zeros(1)], **cm.framework_arguments(method, "torch"))) == method
     assert "beta_1=0.8, beta_2=0.95" in cm.framework_call(method, "keras")
+
+
+def test_adam_converts_to_torch_and_back(torch):
+    method = cm.AdamW(0.01, beta1=0.8, beta2=0.95, weight_decay=0.1)
+    assert cm.from_torch(torch.optim.AdamW([torch.zeros(1)], **cm.framework_arguments(method, "torch"))) == method

@@ -36,8 +36,10 @@ def test_value_gradient_hessian_and_minimizer_are_consistent(problem):
 
 
 def test_logistic_regression_has_scikit_learns_minimizer(cancer):
-    fit = LogisticRegression(C=1 / (0.01 * 569), fit_intercept=False, tol=1e-12, solver="newton-cholesky")
-    assert cancer.minimizer == pytest.approx(fit.fit(cancer.X, cancer.y).coef_[0], abs=1e-7)
+    fit = LogisticRegression(fit_intercept=False, tol=1e-12, solver="newton-cholesky")
+    # The weights stand in for the penalty's strength, whose name differs between releases of scikit-learn.
+    fit.fit(cancer.X, cancer.y, sample_weight=np.full(569, 1 / (0.01 * 569)))
+    assert cancer.minimizer == pytest.approx(fit.coef_[0], abs=1e-7)
 
 
 def test_separable_classes_have_no_minimizer():
@@ -79,7 +81,7 @@ def test_extreme_eigenvalues_of_a_large_matrix_lie_within_their_uncertainty(shif
 
 def test_a_flat_direction_of_a_large_matrix_is_not_a_huge_condition_number():
     blocks = [c * np.array([[0.5, 0.5], [0.5, 0.5]]) for c in np.r_[0.5, np.linspace(1, 2, 999)]]
-    spectrum = cm.Quadratic(scipy.sparse.block_diag(blocks)).spectrum()
+    spectrum = cm.Quadratic(scipy.sparse.block_diag([scipy.sparse.coo_array(block) for block in blocks])).spectrum()
     assert spectrum.flat
     assert spectrum.condition_number == pytest.approx(4, rel=1e-4)
 

@@ -2,11 +2,12 @@ import random
 
 import numpy as np
 import pytest
-import torch
 from sklearn.datasets import load_digits
-from torch import nn
 
 import ctrl_momentum as cm
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
 
 IMAGES, LABELS = load_digits(return_X_y=True)
 INPUTS, TARGETS = torch.tensor(IMAGES[:200] - IMAGES[:200].mean(axis=0)) / 8, torch.eye(10).double()[LABELS[:200]]
