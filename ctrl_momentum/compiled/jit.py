@@ -14,6 +14,8 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, register_jitable, type_callable
 from numba.np.arrayobj import make_array, populate_array
 
+from ctrl_momentum.compiled.cache import cache_on_disk
+
 # With no runtime, arrays carry no reference counts, which would cost more than the small loops themselves.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _LOCK = threading.RLock()
@@ -66,11 +68,9 @@ def compile_kernel(function: Callable[..., Any], *variant: Any) -> Any:
     """
     digest = hashlib.sha256(repr(variant).encode() + _package_digest()).hexdigest()[:16]
     function.__qualname__ = f"{function.__name__}_{digest}"
-    try:
-        return numba.njit(function, cache=True, nogil=True, **OPTIONS)
-    except RuntimeError:
-        # Neither the install nor the user's cache folder is writable.
-        return numba.njit(function, nogil=True, **OPTIONS)
+    kernel = numba.njit(function, nogil=True, **OPTIONS)
+    cache_on_disk(kernel)
+    return kernel
 
 
 def interruptibly(stop: Any, function: Callable[..., Any], *arguments: Any) -> Any:
