@@ -6,6 +6,20 @@ import numpy as np
 
 import ctrl_momentum as cm
 
+#: A user's file: gradient descent times a gain. `top` is its line 3, and `gain` is on line 11.
+RULE_FILE = """from dataclasses import dataclass
+import ctrl_momentum as cm
+{top}
+
+@dataclass(frozen=True)
+class Scaled(cm.Method):
+    step_size: float
+
+    def update(self, state, gradient):
+        (x,) = state
+        return (x - self.step_size * {gain} * gradient(x),)
+"""
+
 
 @dataclass(frozen=True)
 class FourState(cm.Method):

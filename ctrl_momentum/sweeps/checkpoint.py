@@ -1,11 +1,10 @@
 """Finished tiles on disk, so that an interrupted sweep goes on where it stopped."""
 
 import contextlib
+import functools
 import hashlib
-import inspect
 import io
 from collections.abc import Iterator
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,55 +12,81 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.files.output import replace_file
+from ctrl_momentum.sweeps.fingerprint import fingerprint
 from ctrl_momentum.sweeps.job import Job, Tile
+from ctrl_momentum.sweeps.user_code import PACKAGE_FOLDER
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+# A threshold in a rule, such as a clip or an epsilon, shows only in states that are large or small enough.
+_PROBE_SIZES = (1e-6, 1.0, 1e6)
 
 
-def _ingredients(job: Job) -> Iterator[Any]:
-    """All that the values depend on. Users' code can hide inputs in globals, so its behaviour is sampled too."""
-    yield version("ctrl-momentum"), job.kind.__qualname__, job.metric, job.fixed, list(job.axes)
-    yield from job.axes.values()
-    with contextlib.suppress(OSError, TypeError):
-        yield inspect.getsource(inspect.getmodule(job.kind) or job.kind)
+@functools.cache
+def _own_source() -> bytes:
+    """A digest of this package, which in a clone changes under one version number."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(PACKAGE_FOLDER.rglob("*.py")))).digest()
+
+
+def _behaviour(job: Job) -> Iterator[Any]:
+    """Samples of the rule and the gradient, for inputs that no object holds: a file, or the environment."""
     rng = np.random.default_rng(0)
     method = job.method_at(tuple(length - 1 for length in job.shape)).phases()[-1]
-    with contextlib.suppress(AttributeError):
-        yield from method.update(tuple(rng.random((len(method.states), 3))), np.sin)
-    if job.spectrum is not None:
-        yield from (job.spectrum.curvatures, job.spectrum.complete, job.spectrum.flat)
-    if job.problem is not None:
-        yield from (getattr(job.problem, name, None) for name in ("X", "y", "l2"))
+    unknowns = 3 if job.goal is None else len(job.goal.x0)
+    for size in _PROBE_SIZES:
+        # A rule need not accept a state that no run would reach. If it fails on real ones, the sweep will say so.
+        with contextlib.suppress(Exception):
+            yield method.update(tuple(size * rng.random((len(method.states), unknowns))), lambda x: x / 3)
     if job.goal is not None and job.problem is not None:
         x0 = job.goal.x0
-        yield from (x0, job.goal.steps, job.goal.target, job.goal.tolerance, job.problem.gradient(x0))
+        yield job.problem.gradient(x0)
         yield job.problem.gradient(x0 + 0.01 * (np.abs(x0).max() or 1) * rng.standard_normal(len(x0)))
 
 
+def _digest(job: Job, tiles: list[Tile]) -> str:
+    """A digest of all that the values depend on."""
+    with np.errstate(all="ignore"):
+        samples = list(_behaviour(job))
+    # A user who installs their own package edits it without changing its version.
+    packages = {kind.__module__.partition(".")[0] for kind in (job.kind, type(job.problem))}
+    return fingerprint((_own_source(), repr(tiles), samples, job), packages - {"ctrl_momentum", "builtins"}).hex()
+
+
 class Checkpoint:
-    """The tiles of one job, in a folder named by a digest of its inputs. A changed input finds none."""
+    """The tiles of one job, in a folder named by a digest of its inputs. A changed input finds none.
+
+    A tile's file is in NumPy's format, followed by a checksum.
+    """
 
     def __init__(self, folder: Path, job: Job, tiles: list[Tile]) -> None:
-        digest = hashlib.sha256(repr(tiles).encode())
-        for item in _ingredients(job):
-            numeric = isinstance(item, np.ndarray) and item.dtype != object
-            digest.update(np.ascontiguousarray(item).data if numeric else repr(item).encode())
-        self.folder, self.tiles = folder / f"sweep-{digest.hexdigest()[:24]}", tiles
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.tiles = folder / f"sweep-{_digest(job, tiles)[:24]}", tiles
+        folder.mkdir(parents=True, exist_ok=True)
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number}.npy"
 
+    def _checksum(self, number: int, content: bytes) -> bytes:
+        """It covers the tile's place too, so that a sound file under the wrong name fails."""
+        return hashlib.sha256(f"{self.folder.name}/{number}".encode() + content).digest()
+
     def load(self) -> Iterator[tuple[int, Array]]:
         """The tiles that were finished. One that a crash has damaged is left to be computed again."""
-        for number, tile in enumerate(self.tiles):
-            with contextlib.suppress(OSError, ValueError, EOFError):
-                values = np.load(self._path(number))
-                if values.shape == tuple(part.stop - part.start for part in tile):
-                    yield number, values
+        for number in range(len(self.tiles)):
+            try:
+                stored = self._path(number).read_bytes()
+            except OSError:
+                continue
+            content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+            if checksum == self._checksum(number, content):
+                yield number, np.load(io.BytesIO(content))
 
     def save(self, number: int, values: Array) -> None:
         stream = io.BytesIO()
         np.save(stream, values)
-        replace_file(self._path(number), stream.getvalue())
+        content = stream.getvalue()
+        # An equal sweep shares the folder, and may remove it at any moment by finishing.
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            self.folder.mkdir(exist_ok=True)
+            replace_file(self._path(number), content + self._checksum(number, content))
 
     def discard(self) -> None:
         for number in range(len(self.tiles)):
