@@ -128,11 +128,10 @@ def _executor(scheduler: str | None) -> Any:
 
 
 def _write(found: "cm.Sweep", out: Path) -> None:
-    from ctrl_momentum.files.output import remove_stale, write_files
+    from ctrl_momentum.files.output import write_files
     from ctrl_momentum.plots.canvas import render
 
     files = {out / "sweep.npz": found.to_bytes(), out / "sweep.png": render(found.plot)}
     if found.values.size <= _MAX_TABLE_ROWS:
         files[out / "sweep.csv"] = found.to_frame().to_csv(index=False).encode()
-    write_files(files)
-    remove_stale({out / "sweep.csv"} - set(files))
+    write_files(files, stale=[out / "sweep.csv"])

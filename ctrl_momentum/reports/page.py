@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from ctrl_momentum.advice.assessment import Assessment
-from ctrl_momentum.files.output import check_writable, remove_stale, write_files
+from ctrl_momentum.files.output import check_writable, write_files
 from ctrl_momentum.plots.canvas import render
 from ctrl_momentum.reports.figures import NAMES, panels
 from ctrl_momentum.reports.table import table_rows
@@ -31,6 +31,6 @@ def write_report(found: Assessment, folder: str | os.PathLike[str]) -> Path:
         figures=[(panel, base64.b64encode(image).decode()) for panel, image in images],
     )
     files = {out / f"{panel.name}.png": image for panel, image in images}
-    write_files({**files, out / "report.html": page.encode(), out / "report.json": to_json(found).encode()})
-    remove_stale(out / f"{stem}.png" for stem in NAMES if out / f"{stem}.png" not in files)
+    files |= {out / "report.html": page.encode(), out / "report.json": to_json(found).encode()}
+    write_files(files, stale=(out / f"{stem}.png" for stem in NAMES))
     return out / "report.html"
