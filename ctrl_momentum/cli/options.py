@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import ctrl_momentum as cm
+from ctrl_momentum.cli.rule_file import load_rule
 
 
 def option(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -132,7 +133,7 @@ class MethodOptions:
         """A name from `METHODS`, or the user's class."""
         file, _, name = self.method.rpartition(":")
         if file.endswith(".py"):
-            return _load_rule(Path(file), name)
+            return load_rule(Path(file), name)
         name = self.method.strip().lower().replace("_", "-")
         if name == "list":
             for name, tuning in cm.METHODS.items():
@@ -168,21 +169,6 @@ class MethodOptions:
                 if kind.__dataclass_fields__[name].type in (int, "int") and isinstance(values[name], float):
                     values[name] = int(values[name]) if values[name].is_integer() else values[name]
         return values
-
-
-def _load_rule(file: Path, name: str) -> "type[cm.Method]":
-    import importlib.util
-    import sys
-
-    spec = importlib.util.spec_from_file_location(f"rule_{file.stem}", file)
-    if not (file.is_file() and spec and spec.loader):
-        raise cm.InputError(f"{file}: no such file; check the path")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    rule = getattr(module, name, None)
-    if not (isinstance(rule, type) and issubclass(rule, cm.Method)):
-        raise cm.InputError(f"{file} defines no Method subclass named {name!r}")
-    return rule
 
 
 @dataclass(frozen=True)
