@@ -11,6 +11,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 import ctrl_momentum as cm
+from ctrl_momentum.cli.encoding import spell_missing_characters
 
 OUTPUT = Path(os.environ.get("CTRL_MOMENTUM_OUTPUT", "output"))
 
@@ -39,6 +40,7 @@ def dataset(name: str, standardize: bool = True) -> tuple[Any, Any]:
 
 def save(simulation: Callable[[], Figure]) -> None:
     """Run a script's simulation, and save its figure under the script's name."""
+    spell_missing_characters()
     print(f"\n{simulation.__doc__}")
     try:
         print("Saved", cm.save_figure(simulation(), OUTPUT / f"{Path(simulation.__code__.co_filename).stem}.png"))

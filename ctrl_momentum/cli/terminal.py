@@ -15,7 +15,8 @@ def console(stderr: bool = False) -> Any:
 def working(message: str) -> AbstractContextManager[Any]:
     """A spinner on standard error, where that is a terminal."""
     errors = console(stderr=True)
-    return errors.status(message) if errors.is_terminal else nullcontext()
+    spinner = "line" if errors.options.ascii_only else "dots"
+    return errors.status(message, spinner=spinner) if errors.is_terminal else nullcontext()
 
 
 @contextmanager
