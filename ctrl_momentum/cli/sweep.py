@@ -122,9 +122,9 @@ def _cache_folder() -> Path | None:
 def _executor(scheduler: str | None) -> Any:
     from contextlib import nullcontext
 
-    from ctrl_momentum.checks import import_extra
+    from ctrl_momentum.cli.scheduler import dask_client
 
-    return import_extra("distributed", "dask").Client(scheduler, timeout=10) if scheduler else nullcontext()
+    return nullcontext() if scheduler is None else dask_client(scheduler.strip())
 
 
 def _write(found: "cm.Sweep", out: Path) -> None:

@@ -3,14 +3,17 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.sweeps.job import Job, Tile
+
+if TYPE_CHECKING:
+    from ctrl_momentum.sweeps.shipping import Parcel
 
 Finished = Callable[[int, Array], None]
 _MAX_MESSAGES = 256
@@ -61,20 +64,22 @@ def run_here(job: Job, tiles: dict[int, Tile], finished: Finished) -> None:
             stop[0] = True
 
 
-def _compute_all(job: Job, tiles: list[tuple[int, Tile]]) -> list[tuple[int, Array]]:
+def _compute_all(job: "Job | Parcel", tiles: list[tuple[int, Tile]]) -> list[tuple[int, Array]]:
     return [(number, job.compute(tile)) for number, tile in tiles]
 
 
-def _itself(job: Job) -> Job:
-    return job
+def _itself(parcel: "Parcel") -> "Parcel":
+    return parcel
 
 
 def run_on(executor: Any, job: Job, tiles: dict[int, Tile], finished: Finished) -> None:
     """Compute the tiles on a `concurrent.futures` executor or a Dask client."""
     shared: Any = job
     if hasattr(executor, "get_executor"):
+        from ctrl_momentum.sweeps.shipping import Parcel
+
         # As a task's result the job travels once to each worker and, unlike scattered data, outlives a lost one.
-        shared, executor = executor.submit(_itself, job, pure=False), executor.get_executor(pure=False)
+        shared, executor = executor.submit(_itself, Parcel(job), pure=False), executor.get_executor(pure=False)
     elif not isinstance(executor, Executor):
         raise InputError(
             f"executor is a {type(executor).__name__}; give a concurrent.futures executor or a Dask client"
@@ -85,6 +90,11 @@ def run_on(executor: Any, job: Job, tiles: dict[int, Tile], finished: Finished) 
         for future in as_completed(futures):
             for number, values in future.result():
                 finished(number, values)
+    except CancelledError as error:
+        raise ConnectionError(
+            "the executor dropped the sweep; check that it still runs, and that a Dask scheduler and its workers "
+            "have this version of ctrl_momentum"
+        ) from error
     finally:
         for future in futures:
             future.cancel()

@@ -5,11 +5,8 @@ A pickle would not do: it holds a function by its name alone, and varies with th
 
 import contextlib
 import copyreg
-import dis
 import functools
 import hashlib
-import importlib
-import importlib.util
 import io
 import sys
 import threading
@@ -21,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.sweeps.user_code import is_users_file, is_users_module
+from ctrl_momentum.sweeps.user_code import instructions, is_users_module, packages_imported_inside
 
 _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 # These cannot be pickled, but neither do they hold anything that a result depends on.
@@ -30,7 +27,7 @@ _INERT = (type(threading.Lock()), type(threading.RLock()), io.TextIOBase)
 _BOOKKEEPING = {
     *("__annotate__", "__annotate_func__", "__annotations__", "__annotations_cache__", "__dataclass_fields__"),
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__warningregistry__"),
-    *("__dict__", "__doc__", "__firstlineno__", "__slotnames__", "__weakref__", "_abc_impl"),
+    *("__classdictcell__", "__dict__", "__doc__", "__firstlineno__", "__slotnames__", "__weakref__", "_abc_impl"),
 }
 
 
@@ -109,7 +106,7 @@ class _Reader:
                 enclosed.append(cell.cell_contents)
         if not self._follows(scope.get("__name__")):
             return function.__qualname__, _release(scope["__name__"]), *enclosed
-        read = tuple(_read_by(code, scope))
+        read = (*_globals_read(function), *packages_imported_inside(function))
         return code, function.__defaults__, function.__kwdefaults__, vars(function), read, *enclosed
 
     def _object_parts(self, item: Any) -> tuple[Any, ...]:
@@ -169,29 +166,10 @@ def _release(module: str) -> tuple[str, str]:
     return module, str(vars(package).get("__version__")) if package else ""
 
 
-def _read_by(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
-    """The globals that `code` reads, and the user's modules that it imports as it runs."""
-    instructions = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for i, step in enumerate(instructions):
+def _globals_read(function: FunctionType) -> Iterator[Any]:
+    scope = function.__globals__
+    for step in instructions(function.__code__):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
             yield step.argval, scope[step.argval]
         elif step.opname == "LOAD_GLOBAL" and step.argval in ("globals", "eval", "exec"):
             yield tuple((name, value) for name, value in scope.items() if name not in _BOOKKEEPING)
-        elif step.opname == "IMPORT_NAME":
-            # The two values pushed before an import are its number of leading dots and the names after `import`.
-            dots, names = instructions[i - 2].argval, instructions[i - 1].argval
-            yield _imported(importlib.util.resolve_name("." * dots + step.argval, scope.get("__package__")), names)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _read_by(constant, scope)
-
-
-def _imported(module: str, names: tuple[str, ...] | None) -> ModuleType | None:
-    """The top package of `module` with the module loaded, if it is the user's. A library is left unloaded."""
-    package = module.partition(".")[0]
-    spec = importlib.util.find_spec(package)
-    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    if not any(place and is_users_file(place) for place in places):
-        return None
-    __import__(module, fromlist=names or ())
-    return sys.modules[package]

@@ -16,8 +16,6 @@ import ctrl_momentum as cm
 
 GRID = {"step_size": np.linspace(0.1, 4, 48), "beta": np.linspace(0, 0.95, 40)}
 PROBLEM = cm.Quadratic([0.1, 0.5, 1])
-# Dask warns of its own sockets and threads as it shuts down.
-dask_test = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 
 
 def errors(problem=PROBLEM, **options):
@@ -42,7 +40,6 @@ def client(tmp_path):
         yield client
 
 
-@dask_test
 def test_a_dask_cluster_gives_the_same_values_even_when_a_worker_is_killed(client, cli_json):
     victim, killed = next(iter(client.run(os.getpid).values())), []
 
