@@ -122,17 +122,16 @@ def _cache_folder() -> Path | None:
 def _executor(scheduler: str | None) -> Any:
     from contextlib import nullcontext
 
-    from ctrl_momentum.checks import import_extra
+    from ctrl_momentum.cli.scheduler import dask_client
 
-    return import_extra("distributed", "dask").Client(scheduler, timeout=10) if scheduler else nullcontext()
+    return nullcontext() if scheduler is None else dask_client(scheduler.strip())
 
 
 def _write(found: "cm.Sweep", out: Path) -> None:
-    from ctrl_momentum.files.output import remove_stale, write_files
+    from ctrl_momentum.files.output import write_files
     from ctrl_momentum.plots.canvas import render
 
     files = {out / "sweep.npz": found.to_bytes(), out / "sweep.png": render(found.plot)}
     if found.values.size <= _MAX_TABLE_ROWS:
         files[out / "sweep.csv"] = found.to_frame().to_csv(index=False).encode()
-    write_files(files)
-    remove_stale({out / "sweep.csv"} - set(files))
+    write_files(files, stale=[out / "sweep.csv"])

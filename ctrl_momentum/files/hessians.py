@@ -81,7 +81,7 @@ def _read_matrix_market(text: str) -> Any:
         raise InputError(f"it is {rows:,} by {columns:,} with {entries:,} entries; the limit is {limit:,} unknowns")
     if field not in ("real", "double", "integer"):
         raise InputError(f"its entries are of the type {field!r}; a Hessian needs real numbers")
-    return scipy.io.mmread(io.BytesIO(content.replace(b" integer ", b" real ", 1)))
+    return scipy.io.mmread(io.BytesIO(content.replace(b" integer ", b" real ", 1)), spmatrix=False)
 
 
 def _plain_entries(text: str) -> str:
