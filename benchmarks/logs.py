@@ -28,5 +28,7 @@ def main() -> None:
             np.savetxt(SCRATCH / "log.csv", np.column_stack(rows(losses)), delimiter=",", header="step,loss")
             stable = cm.diagnose_log(cm.read_log(SCRATCH / "log.csv")).stable
             if not 0.3 <= accuracy < 0.8:
-                (failed if accuracy < 0.3 else healthy)[{True: "stable", False: "not stable", None: "not known"}[stable]] += 1
+                (failed if accuracy < 0.3 else healthy)[
+                    {True: "stable", False: "not stable", None: "not known"}[stable]
+                ] += 1
         row(habit, *(", ".join(f"{n} {word}" for word, n in counts.most_common()) for counts in (healthy, failed)))

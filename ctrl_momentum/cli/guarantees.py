@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import ctrl_momentum as cm
 from ctrl_momentum.cli.options import Delay, Json, MethodOptions, Out, ProblemOptions, option
-from ctrl_momentum.cli.terminal import progress_bar, show, show_result, show_verbatim, working, write_result
+from ctrl_momentum.cli.terminal import show, show_result, show_verbatim, working, write_result
+from ctrl_momentum.progress import progress_bar
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import ctrl_momentum as cm
 from ctrl_momentum.cli.options import Json, MethodOptions, Out, ProblemOptions, numbers, one_number, option
-from ctrl_momentum.cli.terminal import progress_bar, show, show_verbatim
+from ctrl_momentum.cli.terminal import show, show_verbatim
+from ctrl_momentum.progress import progress_bar
 
 _MAX_POINTS = 10**7
 _MAX_TABLE_ROWS = 1_100_000

@@ -1,7 +1,7 @@
 """What the commands print. Users' text goes out as plain text, never as markup."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +17,6 @@ def working(message: str) -> AbstractContextManager[Any]:
     errors = console(stderr=True)
     spinner = "line" if errors.options.ascii_only else "dots"
     return errors.status(message, spinner=spinner) if errors.is_terminal else nullcontext()
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A function of the work done and its total that moves a bar on standard error, where that is a terminal."""
-    errors = console(stderr=True)
-    if not errors.is_terminal:
-        yield None
-        return
-    from rich.progress import Progress
-
-    with Progress(console=errors, transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def show(headline: str, good: bool, rows: Iterable[tuple[str, str]], sentences: Iterable[str] = ()) -> None:

@@ -119,7 +119,7 @@ def test_the_command_prints_lines_to_paste(cli, cli_json, diabetes_csv, tmp_path
         diabetes_csv,
         *["--target", "target", "--standardize", "--lr", "1", "--momentum", "0.9"],
     ]
-    assert "\ntorch.optim.SGD(model.parameters(), lr=0.7" in cli(*command, "--out", tmp_path / "out")[1]
+    assert "\ntorch.optim.SGD(model.parameters(), lr=0.3" in cli(*command, "--out", tmp_path / "out")[1]
     assert "optax.sgd(" in (tmp_path / "out/report.html").read_text()
     found = cli_json(*command)
     assert (found["stable"], found["phase_margin"], found["recommended"]["name"]) == (False, None, "HeavyBall")

@@ -81,7 +81,7 @@ def test_rows_with_gaps_and_constant_columns_are_reported(tmp_path):
         ("a,y,y\n1,2,3\n", "2 columns are named"),
         ("a,y\n", "no rows of numbers"),
         ("a,b,y\n,1,1\n,2,2\n3,3,3\n", "2 of 3 rows have missing values"),
-        ("a,y\n1,p\n2,q\n3,r\n", "exactly two labels"),
+        ("a,y\n1,p\n2,q\n3,r\n4,s\n", "4 distinct values"),
         ("y\n1\n2\n", "no column of numbers"),
         ("a\0,\0y\0", "UTF-8"),
         ("", "0 bytes"),

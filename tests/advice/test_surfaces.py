@@ -1,0 +1,93 @@
+"""A headline, a table and a figure that say the same, and nothing that is not known."""
+
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
+
+import ctrl_momentum as cm
+from ctrl_momentum.reports.figures import panels
+from ctrl_momentum.reports.table import table_rows
+
+
+@pytest.fixture(scope="module")
+def marks():
+    """Two unscaled exam marks and a pass or a fail: far sharper at zero than at the minimiser."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(30, 100, (100, 2))
+    return cm.LogisticRegression(np.c_[X, np.ones(100)], X.sum(axis=1) + 8 * rng.logistic(size=100) > 125)
+
+
+def test_the_headline_quotes_the_tables_limit(marks, diabetes):
+    for method, problem, batch_size in (
+        (cm.GradientDescent(0.05), marks, None),
+        (cm.HeavyBall(0.1, 0.9), diabetes, 4),
+        (cm.HeavyBall(2.0, 0.9), diabetes, 4),
+    ):
+        found = cm.assess(method, problem, batch_size=batch_size)
+        in_table = next(value for label, value in table_rows(found) if label.startswith("Largest stable step"))
+        assert re.search(r"must be below ([\d.e-]+)\.", found.headline)[1] == in_table
+
+
+def test_a_loss_that_swings_above_its_start_is_not_stable(marks):
+    method = cm.GradientDescent(0.85 * cm.max_step_size(cm.GradientDescent(1), marks))
+    losses = cm.simulate(method, marks, steps=20_000).values
+    assert losses[-100:].max() > losses[0]
+    assert cm.assess(method, marks).stable is False
+
+
+def test_rates_near_one_agree_only_if_their_distances_from_one_do(marks):
+    found = cm.compare(cm.GradientDescent(0.0005), marks)
+    assert abs(found.predicted_rate - found.observed_rate) < 1e-4
+    assert (found.agrees, "shows the predicted rate" in found.reason) == (False, False)
+
+
+def test_with_mini_batches_the_map_shows_their_limit_and_the_rest_is_labelled(diabetes):
+    found = cm.assess(cm.HeavyBall(0.1, 0.9), diabetes, batch_size=4)
+    for label, _ in table_rows(found):
+        assert ("full batch" in label) == bool(re.search("margin|Slowest|Certified", label))
+    for panel in panels(found):
+        ax = plt.figure().add_subplot()
+        panel.paint(ax)
+        is_labelled = any("(full batch)" in axes.get_title() for axes in ax.figure.axes)
+        assert is_labelled == ("Full batch" in panel.caption) == (panel.name not in ("ensemble", "path"))
+        if panel.name == "region":
+            (unstable,) = (shape for shape in ax.collections if shape.get_label() == "unstable with batches of 4")
+            inside = unstable.get_paths()[0].contains_points([(f * found.max_step_size, 0.9) for f in (0.99, 1.01)])
+            assert inside.tolist() == [False, True]
+        plt.close(ax.figure)
+
+
+def laplacian(size, shift=0.0):
+    return scipy.sparse.diags_array([-1.0, 2 + shift, -1.0], offsets=[-1, 0, 1], shape=(size, size))
+
+
+def test_a_least_curvature_that_did_not_converge_gives_no_rate():
+    scales = scipy.sparse.diags_array(np.geomspace(1, 1e5, 1500))
+    problem, method = cm.Quadratic(aslinearoperator(scales @ laplacian(1500, 1) @ scales)), cm.HeavyBall(2e-11, 0.9)
+    found = cm.assess(method, problem, steps=100)
+    assert (found.verdict, found.stable, np.isnan(found.predicted_rate)) == ("unknown", None, True)
+    assert "did not converge" in found.headline
+    assert dict(table_rows(found))["Curvature"].startswith("not known")
+    assert not cm.compare(method, problem, steps=100).agrees
+    assert cm.assess(cm.HeavyBall(1e-9, 0.9), problem).verdict == "unstable"
+    for ask in (lambda: cm.local_rate(method, problem), lambda: cm.sweep(method, problem, beta=[0, 0.5])):
+        with pytest.raises(cm.InputError, match="did not converge"):
+            ask()
+
+
+def test_a_mode_between_the_ends_of_a_large_spectrum_is_not_claimed():
+    low, high = np.linspace(0.01, 0.1, 1600), np.linspace(0.91, 1, 1600)
+    hessian = scipy.sparse.block_diag(
+        [np.array([[a + b, a - b], [a - b, a + b]]) / 2 for a, b in zip(low, high, strict=True)]
+    )
+    found = cm.assess(cm.CyclicHeavyBall.optimal(0.01, 1, gap=0.8), cm.Quadratic(hessian))
+    assert (found.verdict, found.stable, found.outcome) == ("unknown", True, "converged")
+
+
+def test_a_minimum_with_no_curvature_is_still_a_minimum():
+    found = cm.assess(cm.GradientDescent(0.1), cm.Objective(lambda x: x**3, minimizer=[0.0]))
+    assert found.verdict == "not modelled"
