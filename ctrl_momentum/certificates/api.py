@@ -15,7 +15,8 @@ from ctrl_momentum.checks import Array, InputError, curvature_range, finite, one
 from ctrl_momentum.linear.prediction import weight_decay
 from ctrl_momentum.linear.systems import with_delay
 from ctrl_momentum.methods.base import Method, split_method
-from ctrl_momentum.methods.tracing import exact_matrices
+from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.results import Result, result
 
 MAX_MAP_CELLS = 250_000
@@ -34,7 +35,7 @@ def certify(
     """The worst case of a linear rule on all m-strongly convex, L-smooth functions, in any dimension.
 
     A rate is returned only after its proof has passed a check in exact arithmetic. Failing that, the result holds
-    a counterexample, or says "unknown".
+    a counterexample, or says "unknown". If the rule has hidden modes, the proof covers runs from rest.
 
     Parameters
     ----------
@@ -62,13 +63,13 @@ def certify(
     depths = (
         [0] if sector else [2, max(_DEEPER_MEMORY, loop.delay + 1)] if memory is None else [whole("memory", memory)]
     )
-    room = MAX_SIZE - loop.rule.order - loop.delay
+    room = MAX_SIZE - len(method.states) - loop.delay
     if depths[0] > room:
         raise InputError(
-            f"{loop.rule.order} states, a delay of {delay} and a memory of {depths[0]} add up to over {MAX_SIZE}, "
+            f"{len(method.states)} states, a delay of {delay} and a memory of {depths[0]} add up to over {MAX_SIZE}, "
             "the limit for a certificate"
         )
-    claim = Certificate(method, exact_matrices(method), m, L, function_class, loop.delay, loop.rate)
+    claim = Certificate(method, minimal(method).phases[0], m, L, function_class, loop.delay, loop.rate)
     if not loop.stable:
         return dataclasses.replace(claim, counterexample=unstable_quadratic(loop))
     if loop.rate > 1 - 1e-14:
@@ -77,6 +78,9 @@ def certify(
     # A cycle and a proof exclude each other, and the cycle is the quicker to find.
     if cycle := find_cycle(method, m, L, loop.delay):
         return dataclasses.replace(claim, counterexample=cycle)
+    if hidden_state_grows(method):
+        # A proof would hold in exact arithmetic, but a real run can overflow.
+        return claim
     for depth in (depth for depth in depths if depth <= room):
         search = Search(*with_delay(loop.rule, loop.delay), m, L, depth)
         for attempt in search.candidates(loop.rate, tolerance):

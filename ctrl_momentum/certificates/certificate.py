@@ -19,7 +19,9 @@ from ctrl_momentum.linear.prediction import weight_decay
 from ctrl_momentum.linear.systems import with_delay
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.catalog import built_in_classes
-from ctrl_momentum.methods.tracing import exact_matrices
+from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.tracing import Matrices, exact_matrices, trace
+from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.results import Result, plain, readable, result
 
 FORMAT = 1
@@ -75,9 +77,11 @@ class Certificate(Result):
         """The answer in words."""
         functions = FUNCTION_CLASSES[self.function_class].format(m=self.m, L=self.L)
         if self.proof:
-            return (
-                f"Certified: on {functions}, the distance shrinks at a rate of {readable(self.rate)} a step or better."
-            )
+            reduced = self.method and len(self.matrices[0]) < len(self.method.states)
+            distance = "the distance of a run from rest" if reduced else "the distance"
+            return f"Certified: on {functions}, {distance} shrinks at a rate of {readable(self.rate)} a step or better."
+        if not self.counterexample and self.method and hidden_state_grows(self.method):
+            return "Unknown: a hidden state of the rule is unstable, so a real run can overflow whatever the function."
         if not self.counterexample:
             return f"Unknown: no proof of convergence on {functions} was found, and no function on which it fails."
         if self.counterexample.period:
@@ -97,7 +101,7 @@ class Certificate(Result):
             return "a proof with memory does not cover the sector-bounded class"
         if self.function_class == "sector" and self.method and weight_decay(self.method):
             return "weight decay moves the fixed point off the sector's centre"
-        matrices = exact_matrices(self.method) if self.method else self.matrices
+        matrices = _matrices_for(self.method, self.proof, self.delay) if self.method else self.matrices
         return flaw(self.proof, matrices, self.delay, self.m, self.L, self.rate)
 
     def check(self) -> bool:
@@ -114,6 +118,8 @@ class Certificate(Result):
         if proof is None or method is None or method.lead_in or weight_decay(method):
             return math.nan
         loop = feedback_loop(method, self.m, self.delay)
+        if len(self.matrices[0]) > loop.rule.order:
+            loop = dataclasses.replace(loop, rule=trace(method))
         A, B, C = with_delay(loop.rule, self.delay)
         A, B, size = A + self.m * B @ C, B * (self.L - self.m), len(A) + proof.memory
         # X in terms of x_0, the first gradient's u in the delay line, and each later u, of which |u| ≤ |y|.
@@ -156,6 +162,14 @@ class Certificate(Result):
         write_files({Path(path): self.to_bytes()})
 
 
+def _matrices_for(method: Method, proof: Proof, delay: int) -> Matrices:
+    """A proof may cover the rule's whole state, or only the part that a run from rest can show."""
+    whole_state = exact_matrices(method)
+    if proof.basis.shape[:1] == (len(method.states) + delay + proof.memory,):
+        return whole_state
+    return minimal(method).phases[0]
+
+
 def load_certificate(path: str | os.PathLike[str]) -> Certificate:
     """A saved certificate, checked again in exact arithmetic. One that fails is refused. Loading runs no code."""
     found = read_certificate(path)
@@ -186,7 +200,7 @@ def _from_claim(claim: dict[str, Any]) -> Certificate:
     order = len(method.states) if method else len(claim["matrices"][0])
     whole("the number of states", order + delay + proof.memory, most=MAX_SIZE)
     if method:
-        matrices = exact_matrices(method)
+        matrices = _matrices_for(method, proof, delay)
     else:
         A, B, C = (np.array([[_fraction(entry) for entry in row] for row in matrix]) for matrix in claim["matrices"])
         matrices = A.reshape(order, order), B.reshape(order, 1), C.reshape(1, order)

@@ -12,6 +12,7 @@ from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.linear.systems import closed_matrix, with_delay
 from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.schedules import rules_in_force
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.polygon import PolygonBowl, as_points
@@ -132,9 +133,16 @@ def unstable_quadratic(loop: FeedbackLoop) -> Counterexample | None:
     mode = modes[:, np.argmax(felt)]
     steps = int(np.clip(25 / max(loop.rate - 1, 1e-9), 200, 20_000))
     problem = Quadratic([loop.curvature])
-    return Counterexample(
-        loop.method, loop.delay, problem, "unstable quadratic", None, (mode / mode[0]).real[:, None], steps
-    )
+    failing = _full_state(loop, mode / mode[0]).real[:, None]
+    return Counterexample(loop.method, loop.delay, problem, "unstable quadratic", None, failing, steps)
+
+
+def _full_state(loop: FeedbackLoop, state: Array) -> Array:
+    """A state of the loop as the rule's own states, hidden ones included, and then the gradients in flight."""
+    order = loop.rule.order
+    if order == len(loop.method.states):
+        return state
+    return np.r_[minimal(loop.method).to_full.astype(float) @ state[:order], state[order:]]
 
 
 def find_cycle(method: Method, m: float, L: float, delay: int) -> Counterexample | None:
@@ -158,4 +166,4 @@ def find_cycle(method: Method, m: float, L: float, delay: int) -> Counterexample
     state = np.linalg.solve(turn * np.eye(len(A)) - A - m * B @ C, B[:, 0]) * (L - m) * corner
     steps = int(np.clip(10 / (1 - feedback_loop(method, m, delay).rate), max(200, 4 * period), 20_000))
     problem, orbit = PolygonBowl(period, as_points(corner), m, L), as_points(state[0] * turn ** np.arange(period))
-    return Counterexample(method, delay, problem, "cycle", orbit, as_points(state), steps)
+    return Counterexample(method, delay, problem, "cycle", orbit, as_points(_full_state(loop, state)), steps)

@@ -11,13 +11,17 @@ from ctrl_momentum.checks import Array, InputError, finite, whole
 from ctrl_momentum.linear import systems
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.methods.base import Method, split_method
+from ctrl_momentum.methods.cells import cell_of, grid_shape
 from ctrl_momentum.methods.tracing import Realization, trace
 from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.visible import may_hide, visible_rule
 from ctrl_momentum.results import Result, result
 
 MAX_ENTRIES = 10**8
 # A double pole splits by about 1e-8, so only a larger imaginary part is an oscillation.
 _SPLIT = 1e-7
+#: Each rule with the rows of the map that it stands for.
+_Rules = list[tuple[Array, Realization]]
 
 
 @result
@@ -25,7 +29,7 @@ class PoleMap(Result):
     """Closed-loop poles and open-loop zeros, one row for each of the `values` of `parameter`.
 
     `critical_values` are the values at which two real poles meet on the positive axis, and `critical_poles`
-    where they meet. Rows of `zeros` are padded with NaN.
+    where they meet. Rows of `zeros` are padded with NaN, and so are those of `poles` where a value hides a mode.
     """
 
     method: str
@@ -34,7 +38,7 @@ class PoleMap(Result):
     fixed: dict[str, Any]
     poles: Array
     zeros: Array
-    _loops: Callable[[Array], tuple[Realization, Array]]
+    _loops: Callable[[Array], tuple[_Rules, Array]]
     shown = ("method", "parameter", "values", "fixed", "critical_values")
     stored = ("poles", "zeros", "rates")
 
@@ -53,7 +57,7 @@ class PoleMap(Result):
     @property
     def rates(self) -> Array:
         """The local rate at each value."""
-        return np.abs(self.poles).max(axis=1)
+        return np.nanmax(np.abs(self.poles), axis=1)
 
 
 def pole_map(method: type[Method] | Method, curvature: Any = 1.0, delay: int = 0, **parameters: Any) -> PoleMap:
@@ -78,18 +82,38 @@ def pole_map(method: type[Method] | Method, curvature: Any = 1.0, delay: int = 0
     name = arrays[0]
     values = finite(name, settings.pop(name))
     loops = partial(_loops, kind, settings, name, delay)
-    rule, poles = loops(values)
+    rules, poles = loops(values)
     fixed = {k: float(v) if k == "curvature" else v for k, v in settings.items()} | ({"delay": delay} if delay else {})
-    return PoleMap(kind.__name__, name, values, fixed, poles, _zeros(rule, len(values)), loops)
+    zeros = _in_rows([(rows, _zeros(rule, len(rows))) for rows, rule in rules], len(values))
+    return PoleMap(kind.__name__, name, values, fixed, poles, zeros, loops)
 
 
-def _loops(kind: type[Method], settings: dict[str, Any], name: str, delay: int, at: Array) -> tuple[Realization, Array]:
+def _loops(kind: type[Method], settings: dict[str, Any], name: str, delay: int, at: Array) -> tuple[_Rules, Array]:
     chosen = {**settings, name: at}
     gain = np.broadcast_to(chosen.pop("curvature"), at.shape)
-    rule = trace(kind(**chosen))
-    if len(at) * (rule.order + delay) ** 2 > MAX_ENTRIES:
+    method = kind(**chosen)
+    if len(at) * (len(method.states) + delay) ** 2 > MAX_ENTRIES:
         raise InputError(f"{len(at):,} values at delay {delay} are too many for one map; give fewer")
-    return rule, np.linalg.eigvals(systems.closed_matrix(rule, gain, delay)).astype(complex)
+    rules = _visible_rules(method, np.arange(len(at)))
+    poles = [(rows, np.linalg.eigvals(systems.closed_matrix(rule, gain[rows], delay))) for rows, rule in rules]
+    return rules, _in_rows(poles, len(at))
+
+
+def _visible_rules(method: Method, rows: Array) -> _Rules:
+    """One rule for all rows, unless some may have fewer poles than others."""
+    if not grid_shape(method):
+        return [(rows, visible_rule(method))]
+    rule = trace(method)
+    if may_hide([rule]) is False:
+        return [(rows, rule)]
+    return [(rows[i : i + 1], visible_rule(cell_of(method, (i,)))) for i in rows]
+
+
+def _in_rows(parts: list[tuple[Array, Array]], count: int) -> Array:
+    table = np.full((count, max(roots.shape[1] for _, roots in parts)), np.nan, dtype=complex)
+    for rows, roots in parts:
+        table[rows, : roots.shape[1]] = roots
+    return table
 
 
 def _zeros(rule: Realization, count: int) -> Array:

@@ -13,8 +13,10 @@ from ctrl_momentum.linear.formulas import margins, noise, poles, polynomials, re
 from ctrl_momentum.linear.frequency import FrequencyResponse
 from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
 from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.tracing import Realization, trace
+from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.tracing import Realization
 from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.visible import hidden_poles, visible_rule
 from ctrl_momentum.results import Result, result
 
 if TYPE_CHECKING:
@@ -64,13 +66,16 @@ def feedback_loop(method: Method, curvature: float = 1.0, delay: int = 0) -> "Fe
     >>> round(loop.rate, 6), round(loop.margins.gain, 6), loop.step_info().settling_steps
     (0.948683, 38.0, 71)
     """
-    rule = trace(single(method))
+    rule = visible_rule(single(method))
     return FeedbackLoop(method, number("curvature", curvature), whole("delay", delay, most=MAX_DELAY), rule)
 
 
 @result
 class FeedbackLoop(Result):
-    """A linear rule in feedback with one curvature. `feedback_loop` builds it; `plot` draws poles and zeros."""
+    """A linear rule in feedback with one curvature. `feedback_loop` builds it; `plot` draws poles and zeros.
+
+    Its systems and figures hold the modes that a run can show. The rest are its `hidden_poles`.
+    """
 
     method: Method
     curvature: float
@@ -96,6 +101,8 @@ class FeedbackLoop(Result):
     def initial_state(self, x0: float) -> Array:
         """The state of `closed` for a run from rest at `x0`, with the delay line full of the first gradient."""
         state = np.concatenate(self.method.start(np.array([number("x0", x0)])))
+        if self.rule.order < len(state):
+            state = minimal(self.method).from_full.astype(float) @ state
         return np.r_[state, np.full(self.delay, self.curvature * (self.rule.C @ state).item())]
 
     @cached_property
@@ -103,6 +110,11 @@ class FeedbackLoop(Result):
         """The closed loop's poles, slowest first."""
         found = self.closed.poles()
         return found[np.lexsort((-found.imag, -np.abs(found)))]
+
+    @cached_property
+    def hidden_poles(self) -> Array:
+        """The rule's other poles: the iterate never feels them, or neither the start nor the gradient excites them."""
+        return hidden_poles(self.method)
 
     @cached_property
     def zeros(self) -> Array:
@@ -190,7 +202,7 @@ class FeedbackLoop(Result):
         a, n, output = self.coefficients
         if not self.stable:
             return math.nan
-        return float(self.curvature * output.sum() / poles.gain_at_one(a, n, self.curvature))
+        return float(self.curvature * polynomials.value_at_one(output) / poles.gain_at_one(a, n, self.curvature))
 
     def step_info(self) -> StepInfo:
         """The figures of merit of the iterate's response when the minimiser jumps by 1."""

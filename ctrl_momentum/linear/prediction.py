@@ -1,16 +1,18 @@
 """The trajectory that the linear model predicts, from matrices and curvature alone."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.formulas.poles import gain_at_one
+from ctrl_momentum.linear.formulas.polynomials import value_at_one
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import trace_phases
-from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.transfer import over_period, transfer
+from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import Product
 
@@ -18,10 +20,21 @@ T = TypeVar("T")
 
 
 def weight_decay(method: Method) -> float:
-    """The w for which the method comes to rest where ∇f + w·x = 0. An integrator makes it 0."""
-    found = transfer(trace_phases(method)[-1])
-    leak = gain_at_one(np.array(found.denominator), np.array(found.to_query), 0.0)
-    return float(leak / sum(found.to_query)) if leak else 0.0
+    """The w for which the method comes to rest where ∇f + w·x = 0.
+
+    An integrator makes it 0. It is infinite if a steady gradient does not move the query point.
+    """
+    leak, to_query, _ = _steady_gains(method)
+    if not leak:
+        return 0.0
+    return leak / to_query if to_query else math.inf
+
+
+def _steady_gains(method: Method) -> list[float]:
+    """The controller's denominator and its two numerators, at z = 1."""
+    polynomials = transfer(over_period(visible_phases(method)))
+    parts = polynomials.denominator, polynomials.to_query, polynomials.to_iterate
+    return [float(value_at_one(np.array(part, dtype=float))) for part in parts]
 
 
 def fixed_point(method: Method, problem: Problem, x0: Array | None = None) -> Array:
@@ -36,8 +49,10 @@ def fixed_point(method: Method, problem: Problem, x0: Array | None = None) -> Ar
     start, decay = problem.point(x0), weight_decay(method)
     if not decay:
         return problem.minimizer_from(start)
-    found = transfer(trace_phases(method)[-1])
-    return problem.stationary_point(start, decay) * (sum(found.to_iterate) / sum(found.to_query))
+    leak, to_query, to_iterate = _steady_gains(method)
+    if not to_query:
+        return 0.0 - to_iterate / leak * problem.gradient(np.zeros_like(start))
+    return problem.stationary_point(start, decay) * (to_iterate / to_query)
 
 
 def in_turn(method: Method, phases: list[T]) -> Iterator[T]:

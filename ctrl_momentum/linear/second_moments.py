@@ -22,7 +22,7 @@ from ctrl_momentum.linear.prediction import fixed_point, in_turn
 from ctrl_momentum.linear.sampling import Sampling, sampling_of
 from ctrl_momentum.linear.spectral import local_rate, stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
-from ctrl_momentum.methods.tracing import trace_phases
+from ctrl_momentum.methods.tracing import trace, trace_phases
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.problems.spectrum import Product
@@ -174,7 +174,7 @@ class NoiseModel(Result):
 
     def _first_offsets(self, x0: Array) -> Array:
         """Each mode's state at rest at `x0`, with its delay line, less its state at the fixed point."""
-        rule = self._loop.rule
+        rule = trace(self.method)
         state = np.column_stack([self.project(part) for part in self.method.start(x0)])
         # Under weight decay the gradient is not zero at the fixed point, and other states may balance it.
         others = np.column_stack([(rule.A - np.eye(rule.order))[:, 1:], rule.B])

@@ -14,8 +14,8 @@ from ctrl_momentum.linear.loop import MAX_DELAY, FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
 from ctrl_momentum.linear.prediction import weight_decay
 from ctrl_momentum.methods.base import Method, single, with_step
-from ctrl_momentum.methods.tracing import trace, trace_phases
 from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.visible import visible_phases, visible_rule
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import Spectrum, diagonal_spectrum
 
@@ -42,7 +42,7 @@ def moving_modes(method: Method, curvatures: Any) -> Spectrum:
 
 def mode_rates(method: Method, curvatures: Array, delay: int = 0) -> Array:
     """The per-step rate at each curvature. A periodic method is taken over one period."""
-    phases = trace_phases(method)[method.lead_in :]
+    phases = visible_phases(method)
     with np.errstate(all="ignore"):
         steps = [systems.closed_matrix(rule, curvatures, delay) for rule in phases]
         cycle = np.nan_to_num(functools.reduce(np.matmul, steps[::-1]), nan=1e300, posinf=1e300, neginf=-1e300)
@@ -142,7 +142,7 @@ def stable_step_limit(method: Method, curvatures: Any, delay: int = 0) -> float:
 
 
 def _step_is_gain(method: Method, step: float) -> bool:
-    once, twice = (transfer(trace(with_step(method, k * step))) for k in (1, 2))
+    once, twice = (transfer(visible_rule(with_step(method, k * step))) for k in (1, 2))
     return np.allclose(once.denominator, twice.denominator, rtol=1e-14, atol=0) and np.allclose(
         np.multiply(once.to_query, 2), twice.to_query, rtol=1e-14, atol=0
     )

@@ -15,6 +15,7 @@ from ctrl_momentum.methods.base import Method, advance
 #: Coefficients by variable: a state's index, or GRADIENT. A value is a number or an array over a grid.
 Row = dict[int, Any]
 GRADIENT = -1
+Matrices = tuple[Array, Array, Array]
 
 
 class _Nonlinear(Exception):
@@ -128,6 +129,17 @@ class Realization:
     rows: tuple[Row, ...]
     query: Row
 
+    @classmethod
+    def from_matrices(cls, states: tuple[str, ...], A: Array, B: Array, C: Array) -> "Realization":
+        """The rule with these matrices, which may have a grid's axes in front."""
+
+        def sparse(weights: Array) -> Row:
+            entries = weights.tolist() if weights.ndim == 1 else np.moveaxis(weights, -1, 0)
+            return {j: w for j, w in zip([*range(A.shape[-1]), GRADIENT], entries, strict=False) if np.any(w)}
+
+        rows = np.moveaxis(np.concatenate([A, B], axis=-1), -2, 0)
+        return cls(states, tuple(map(sparse, rows)), sparse(C[..., 0, :]))
+
     @property
     def order(self) -> int:
         return len(self.rows)
@@ -167,12 +179,17 @@ def trace(method: Method) -> Realization:
     array([[ 1.  , -0.25],
            [ 0.  ,  0.5 ]])
     """
+    require_one_loop(method)
+    return trace_phases(method)[-1]
+
+
+def require_one_loop(method: Method) -> None:
+    """Refuse a periodic rule."""
     if method.period > 1:
         raise NotLinearError(
             f"{type(method).__name__} changes over a period of {method.period} steps, so it has no single "
             "loop; local_rate() and compare() analyse it over one period"
         )
-    return trace_phases(method)[-1]
 
 
 def trace_phases(method: Method) -> list[Realization]:
@@ -198,15 +215,21 @@ def is_linear(method: Method) -> bool:
     return True
 
 
-def exact_matrices(method: Method) -> tuple[Array, Array, Array]:
+def exact_matrices(method: Method) -> Matrices:
     """(A, B, C) in fractions: what the rule does to its signals, with no rounding."""
-    order = trace(method).order
-    rule = _trace_step(method.phases()[-1], Fraction(1))
+    require_one_loop(method)
+    return exact_phases(method)[-1]
+
+
+def exact_phases(method: Method) -> list[Matrices]:
+    """As `exact_matrices`, for each step of the lead-in and of one period."""
+    states = range(trace_phases(method)[-1].order)
+    rules = [_trace_step(phase, Fraction(1)) for phase in method.phases()]
 
     def dense(rows: Any, variables: Any) -> Array:
         return np.array([[row.get(variable, Fraction(0)) for variable in variables] for row in rows], dtype=object)
 
-    return dense(rule.rows, range(order)), dense(rule.rows, [GRADIENT]), dense([rule.query], range(order))
+    return [(dense(rule.rows, states), dense(rule.rows, [GRADIENT]), dense([rule.query], states)) for rule in rules]
 
 
 def _trace_step(method: Method, one: Any = 1) -> Realization:

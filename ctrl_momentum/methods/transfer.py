@@ -3,6 +3,7 @@
 import functools
 import numbers
 import operator
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -22,8 +23,29 @@ class Transfer:
     to_iterate: list[Any]
 
 
+# The look for hidden modes and each loop round a rule all need its polynomials.
+_KNOWN = weakref.WeakKeyDictionary[Realization, Transfer]()
+
+
 def transfer(rule: Realization) -> Transfer:
     """The polynomials of `rule`. Nothing is cancelled, so the denominator holds every pole."""
+    if (polynomials := _KNOWN.get(rule)) is None:
+        polynomials = _KNOWN[rule] = _polynomials(rule)
+    return polynomials
+
+
+def over_period(phases: list[Realization]) -> Realization:
+    """One period as a single step, with the gradient held constant."""
+    rule = phases[0]
+    for phase in phases[1:]:
+        before = {**dict(enumerate(rule.rows)), GRADIENT: {GRADIENT: 1}}
+        columns = {j: {i: row[j] for i, row in before.items() if j in row} for j in before}
+        rows = tuple({j: _dot(row, column) for j, column in columns.items()} for row in phase.rows)
+        rule = Realization(rule.states, rows, rule.query)
+    return rule
+
+
+def _polynomials(rule: Realization) -> Transfer:
     denominator = _characteristic(rule.rows)
     pulse = {i: times(row[GRADIENT], -1) for i, row in enumerate(rule.rows) if GRADIENT in row}
     states = _powers(rule.rows, pulse, rule.order)

@@ -11,8 +11,8 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.formulas import margins, noise, poles, polynomials, response
 from ctrl_momentum.linear.formulas.polynomials import complex_scratch, scratch
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.tracing import trace
 from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.visible import visible_rule
 from ctrl_momentum.problems.spectrum import Spectrum
 
 # Each of these gives a badness, so that the worst is the greatest, and infinite if the loop is unstable.
@@ -180,7 +180,7 @@ def predict_grid(
     stop: Array,
 ) -> Array:
     """The metric's worst value over the spectrum, times `factor`, for each cell of an array-valued method."""
-    found = transfer(trace(method))
+    found = transfer(visible_rule(method))
     coefficients = [*found.denominator, *found.to_query, *found.to_iterate, factor]
     distinct = {id(value): value for value in coefficients}
     table, out = np.empty((len(distinct), *grid)), np.empty(grid)

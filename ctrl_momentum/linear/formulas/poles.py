@@ -15,6 +15,7 @@ from ctrl_momentum.linear.formulas.polynomials import (
     power,
     scratch,
     square,
+    value_at_one,
 )
 
 
@@ -76,8 +77,7 @@ def characteristic(a: Array, n: Array, curvature: float, delay: int, out: Array)
 
 def gain_at_one(a: Array, n: Array, curvature: float) -> float:
     """The characteristic polynomial at z = 1, with an integrator's zero kept exact."""
-    leak = evaluate(a, 1.0)
-    return (0.0 if is_round_off(leak, magnitude(a), len(a)) else leak) + curvature * evaluate(n, 1.0)
+    return value_at_one(a) + curvature * evaluate(n, 1.0)
 
 
 def _significant(p: Array, weight: float) -> int:

@@ -58,6 +58,12 @@ def is_round_off(value: float, scale: float, terms: int) -> bool:
     return abs(value) <= 4 * terms * EPSILON * scale
 
 
+def value_at_one(p: Array) -> float:
+    """p(1), with the zero of an integrator or a differencer kept exact."""
+    value = evaluate(p, 1.0)
+    return 0.0 if is_round_off(value, magnitude(p), len(p)) else value
+
+
 def divide_integrators(a: Array, rest: Array) -> int:
     """Write a(z)/(z − 1)^p to the front of `rest`, and return p, the number of poles at 1."""
     size = len(a)

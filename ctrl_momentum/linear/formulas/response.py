@@ -10,7 +10,7 @@ import math
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.formulas.poles import characteristic, decay, gain_at_one
-from ctrl_momentum.linear.formulas.polynomials import complex_scratch, evaluate, inverse, scratch, square
+from ctrl_momentum.linear.formulas.polynomials import complex_scratch, evaluate, inverse, scratch, square, value_at_one
 
 #: What to look for: the greatest error above a level, the last |error| at or above it, or the first error so.
 PEAK, LAST, FIRST = 0, 1, 2
@@ -24,12 +24,16 @@ _FOR_EVER = 1e35
 
 def overshoot(a: Array, n: Array, output: Array, curvature: float, delay: int, offsets: Array) -> float:
     """The response's greatest excess over its final value, in percent."""
+    if curvature * value_at_one(output) == 0:
+        return math.inf
     step, peak = search(a, n, output, curvature, delay, offsets, PEAK, LEAST_OVERSHOOT)
     return 100 * peak if step >= 0 else 0.0
 
 
 def settling_steps(a: Array, n: Array, output: Array, curvature: float, delay: int, offsets: Array) -> float:
     """The first step from which the response stays within 2 % of its final value."""
+    if curvature * value_at_one(output) == 0:
+        return math.inf
     return search(a, n, output, curvature, delay, offsets, LAST, SETTLING_BAND)[0] + 1
 
 

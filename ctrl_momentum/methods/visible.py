@@ -1,0 +1,141 @@
+"""The rule that linear analysis sees: the traced one, less the modes that no run can show.
+
+`minimal` decides that exactly, and slowly. A hidden pole is also a zero of the transfer function, so a quick look
+at the polynomials spares nearly every rule, and nearly every cell of a grid, that work.
+"""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from ctrl_momentum.checks import Array
+from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.cells import cell_of, grid_shape
+from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.tracing import GRADIENT, Realization, Row, require_one_loop, trace_phases
+from ctrl_momentum.methods.transfer import over_period, transfer
+
+# The error allowed for in a coefficient, as a share of its polynomial: some 500 roundings.
+_NOISE = 1e-13
+# A pole on the unit circle is found this near it. One that is no farther out needs 1e11 steps to overflow.
+_ON_CIRCLE = 1e-9
+
+
+def visible_rule(method: Method) -> Realization:
+    """As `trace`, with only the modes that a run can show."""
+    require_one_loop(method)
+    return visible_phases(method)[0]
+
+
+def visible_phases(method: Method) -> list[Realization]:
+    """The steps of one period, with only the modes that a run can show.
+
+    The cells of a grid must have equally many states, so there a hidden pole moves to 0, where it changes nothing.
+    """
+    phases = trace_phases(method)[method.lead_in :]
+    doubtful = may_hide(phases)
+    if doubtful is False:
+        return phases
+    if not (grid := grid_shape(method)):
+        return _rounded(method)
+    phases = _without_unread_states(phases)
+    cells = np.argwhere(np.broadcast_to(may_hide(phases), grid))
+    if not len(cells):
+        return phases
+    dense = [[np.array(np.broadcast_to(M, grid + M.shape[-2:])) for M in (rule.A, rule.B, rule.C)] for rule in phases]
+    for cell in map(tuple, cells):
+        for (A, B, C), rule in zip(dense, _rounded(cell_of(method, cell)), strict=True):
+            size = rule.order
+            A[cell] = B[cell] = C[cell] = 0
+            A[cell][:size, :size], B[cell][:size], C[cell][:, :size] = rule.A, rule.B, rule.C
+    return [Realization.from_matrices(phases[0].states, *matrices) for matrices in dense]
+
+
+def hidden_poles(method: Method) -> Array:
+    """The poles, other than 0, of the modes that no run shows. A periodic rule's are taken over one period."""
+    return minimal(method).hidden_poles if may_hide(trace_phases(method)[method.lead_in :]) else np.empty(0)
+
+
+def hidden_state_grows(method: Method) -> bool:
+    """Whether a mode that the figures leave out is unstable, so that a real run may overflow all the same."""
+    return bool(np.abs(hidden_poles(method)).max(initial=0) > 1 + _ON_CIRCLE)
+
+
+def may_hide(phases: list[Realization]) -> Any:
+    """False if no pole but 0 is hidden in any cell. Otherwise true for each cell in which one may be."""
+    if phases[0].order == 1:
+        return False
+    polynomials = transfer(over_period(phases))
+    doubtful = _may_share_root(polynomials.denominator, polynomials.to_iterate)
+    return doubtful if _anywhere(doubtful) else False
+
+
+def _rounded(method: Method) -> list[Realization]:
+    part = minimal(method)
+    return [Realization.from_matrices(part.states, *(M.astype(float) for M in phase)) for phase in part.phases]
+
+
+def _without_unread_states(phases: list[Realization]) -> list[Realization]:
+    """Hold at zero each state from which no weight leads to the iterate or the query point.
+
+    That is the usual way to hide a mode, and this finds it for a whole grid at once.
+    """
+    order = phases[0].order
+    read: list[Any] = [True] + [False] * (order - 1)
+    for _ in range(order):
+        for rule in phases:
+            for row, matters in [(rule.query, True), *zip(rule.rows, read, strict=True)]:
+                for state in row.keys() - {GRADIENT}:
+                    read[state] = read[state] | (matters & (row[state] != 0))
+
+    def kept(row: Row, matters: Any) -> Row:
+        return {variable: np.where(matters, weight, 0.0) for variable, weight in row.items()}
+
+    return [Realization(rule.states, tuple(map(kept, rule.rows, read)), rule.query) for rule in phases]
+
+
+def _may_share_root(a: list[Any], n: list[Any]) -> Any:
+    """Whether, within round-off, the polynomials have a common root other than 0."""
+    while n and not _anywhere(n[0] != 0):
+        n = n[1:]
+    if not n:
+        return True
+    noise = _NOISE * _magnitude(n)
+    doubtful, at_origin = False, True
+    # Each cell's numerator ends at its last coefficient that is more than round-off.
+    for length in range(len(n), 0, -1):
+        ends_here = at_origin & (abs(n[length - 1]) > noise)
+        if length > 1 and _anywhere(ends_here):
+            doubtful = doubtful | (ends_here & _remainder_vanishes(a, n[:length], noise))
+        at_origin = at_origin ^ ends_here
+        if not _anywhere(at_origin):
+            break
+    return doubtful | at_origin
+
+
+def _remainder_vanishes(a: list[Any], n: list[Any], n_noise: Any) -> Any:
+    """Euclid's algorithm, with a bound on each polynomial's error: whether a remainder may lose its leading term."""
+    a_noise, vanishes = _NOISE * _magnitude(a), abs(n[0]) <= n_noise
+    while len(n) > 1:
+        # Where the answer is already yes, any divisor but 0 will do.
+        lead = n[0] + vanishes * (1 + n_noise)
+        tail = [coefficient / lead for coefficient in n[1:]]
+        growth = 1 + _magnitude(tail)
+        tail_noise = n_noise / abs(lead) * growth
+        while len(a) >= len(n):
+            a_noise = a_noise * growth + abs(a[0]) * tail_noise
+            a = [*(own - a[0] * taken for own, taken in zip(a[1:], tail, strict=False)), *a[len(n) :]]
+        a, n, a_noise, n_noise = n, a, n_noise, a_noise
+        vanishes = vanishes | (abs(n[0]) <= n_noise)
+    return vanishes
+
+
+def _magnitude(polynomial: list[Any]) -> Any:
+    return functools.reduce(operator.add, map(abs, polynomial))
+
+
+def _anywhere(condition: Any) -> bool:
+    """`np.any`, at a tenth of its cost for a single value."""
+    return bool(condition.any() if isinstance(condition, np.ndarray) else condition)
