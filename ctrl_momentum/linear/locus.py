@@ -104,7 +104,7 @@ def _visible_rules(method: Method, rows: Array) -> _Rules:
     if not grid_shape(method):
         return [(rows, visible_rule(method))]
     rule = trace(method)
-    if may_hide([rule]) is False:
+    if may_hide(method, [rule]) is False:
         return [(rows, rule)]
     return [(rows[i : i + 1], visible_rule(cell_of(method, (i,)))) for i in rows]
 

@@ -35,13 +35,13 @@ def visible_phases(method: Method) -> list[Realization]:
     The cells of a grid must have equally many states, so there a hidden pole moves to 0, where it changes nothing.
     """
     phases = trace_phases(method)[method.lead_in :]
-    doubtful = may_hide(phases)
+    doubtful = may_hide(method, phases)
     if doubtful is False:
         return phases
     if not (grid := grid_shape(method)):
         return _rounded(method)
     phases = _without_unread_states(phases)
-    cells = np.argwhere(np.broadcast_to(may_hide(phases), grid))
+    cells = np.argwhere(np.broadcast_to(may_hide(method, phases), grid))
     if not len(cells):
         return phases
     dense = [[np.array(np.broadcast_to(M, grid + M.shape[-2:])) for M in (rule.A, rule.B, rule.C)] for rule in phases]
@@ -55,7 +55,8 @@ def visible_phases(method: Method) -> list[Realization]:
 
 def hidden_poles(method: Method) -> Array:
     """The poles, other than 0, of the modes that no run shows. A periodic rule's are taken over one period."""
-    return minimal(method).hidden_poles if may_hide(trace_phases(method)[method.lead_in :]) else np.empty(0)
+    doubtful = may_hide(method, trace_phases(method)[method.lead_in :])
+    return minimal(method).hidden_poles if doubtful else np.empty(0)
 
 
 def hidden_state_grows(method: Method) -> bool:
@@ -63,13 +64,33 @@ def hidden_state_grows(method: Method) -> bool:
     return bool(np.abs(hidden_poles(method)).max(initial=0) > 1 + _ON_CIRCLE)
 
 
-def may_hide(phases: list[Realization]) -> Any:
+def may_hide(method: Method, phases: list[Realization]) -> Any:
     """False if no pole but 0 is hidden in any cell. Otherwise true for each cell in which one may be."""
-    if phases[0].order == 1:
+    if phases[0].order == 1 or _is_plain_momentum(method, phases):
         return False
     polynomials = transfer(over_period(phases))
     doubtful = _may_share_root(polynomials.denominator, polynomials.to_iterate)
     return doubtful if _anywhere(doubtful) else False
+
+
+def _is_plain_momentum(method: Method, phases: list[Realization]) -> bool:
+    """Whether, in every cell, the one further state starts at 0, takes in the gradient and moves the iterate.
+
+    Then both modes show. On a large map this takes far fewer passes than the look at the polynomials.
+    """
+    if len(phases) > 1 or phases[0].order > 2 or method.lead_in:
+        return False
+    iterate, velocity = phases[0].rows
+    starts_at_zero = (
+        0 not in velocity if type(method).start is Method.start else not _anywhere(method.start(np.ones(1))[1])
+    )
+    pole, taken_in = velocity.get(1, 0), velocity.get(GRADIENT, 0)
+    if not starts_at_zero or _anywhere(abs(taken_in) <= _NOISE):
+        return False
+    # A weight that is only round-off beside the gradient's own may be 0 exactly. With the pole at 0, either will do.
+    direct = abs(iterate.get(GRADIENT, 0))
+    least = _NOISE * (direct.max() if isinstance(direct, np.ndarray) else direct) * abs(pole / taken_in)
+    return not _anywhere((abs(iterate.get(1, 0)) <= least) & (pole != 0))
 
 
 def _rounded(method: Method) -> list[Realization]:
