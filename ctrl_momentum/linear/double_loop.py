@@ -8,6 +8,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, number, whole
 from ctrl_momentum.linear.schematic import Schematic, schematic
+from ctrl_momentum.linear.systems import discrete, keeping_states
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -158,16 +159,15 @@ def _wires(signals: Any, size: int) -> list[str]:
 
 
 def _block(name: str, size: int, inputs: list[str], outputs: list[str], D: Any, dynamics: Any = None) -> "StateSpace":
-    import control
-
     A, B, C = dynamics or (np.zeros((0, 0)), np.zeros((0, len(inputs))), np.zeros((len(outputs), 0)))
     matrices = (np.kron(np.atleast_2d(matrix), np.eye(size)) for matrix in (A, B, C, D))
-    return control.ss(*matrices, dt=1, name=name, inputs=_wires(inputs, size), outputs=_wires(outputs, size))
+    return discrete(*matrices, name=name, inputs=_wires(inputs, size), outputs=_wires(outputs, size))
 
 
 def _connect(blocks: list["StateSpace"], source: str, *outputs: str) -> "StateSpace":
     import control
 
-    return control.interconnect(
-        blocks, inplist=[source], outlist=list(outputs), inputs=[source], outputs=list(outputs), check_unused=False
-    )
+    with keeping_states():
+        return control.interconnect(
+            blocks, inplist=[source], outlist=list(outputs), inputs=[source], outputs=list(outputs), check_unused=False
+        )

@@ -6,6 +6,7 @@ import control
 import numpy as np
 
 from ctrl_momentum.checks import InputError
+from ctrl_momentum.linear.systems import discrete
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.problems.base import Problem
@@ -47,4 +48,4 @@ def state_space(method: Method, curvature: Any = 1.0) -> control.StateSpace:
 
     states = names("x", "z")
     B = np.vstack([0 * H, -H])
-    return control.ss(R, B, np.eye(2 * size), 0, dt=1, states=states, outputs=states, inputs=names("minimizer"))
+    return discrete(R, B, np.eye(2 * size), states=states, outputs=states, inputs=names("minimizer"))

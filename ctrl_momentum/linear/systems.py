@@ -1,8 +1,13 @@
 """A traced rule as matrices and python-control systems.
 
 python-control is imported where it is used, because rates and margins do not need it and it is slow to load.
+Each call states the options for which it would otherwise read the user's `control.config.defaults`.
 """
 
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +17,8 @@ from ctrl_momentum.methods.tracing import Realization
 
 if TYPE_CHECKING:
     from control import StateSpace
+
+_SETTINGS_LOCK = threading.RLock()
 
 
 def with_delay(rule: Realization, delay: int) -> tuple[Array, Array, Array]:
@@ -37,18 +44,45 @@ def closed_matrix(rule: Realization, curvature: Any, delay: int) -> Array:
     return A + np.asarray(curvature)[..., None, None] * (B @ C)
 
 
-def open_loop(rule: Realization, curvature: float, delay: int) -> "StateSpace":
+def cycle_matrix(phases: list[Realization], curvature: Any, delay: int) -> Array:
+    """As `closed_matrix`, over one period. What overflows is kept finite, for the eigenvalue solver."""
+    with np.errstate(all="ignore"):
+        steps = [closed_matrix(rule, curvature, delay) for rule in phases]
+        return np.nan_to_num(functools.reduce(np.matmul, steps[::-1]), nan=1e300, posinf=1e300, neginf=-1e300)
+
+
+def discrete(A: Any, B: Any, C: Any, D: Any = 0, **names: Any) -> "StateSpace":
+    """A system that counts time in steps and keeps all of its states."""
     import control
 
+    return control.ss(A, B, C, D, dt=1, remove_useless_states=False, **names)
+
+
+@contextlib.contextmanager
+def keeping_states() -> Iterator[None]:
+    """For python-control's interconnections, which have no argument that stops them from removing states."""
+    from control.config import defaults
+
+    name = "statesp.remove_useless_states"
+    with _SETTINGS_LOCK:
+        chosen, defaults[name] = defaults[name], False
+        try:
+            yield
+        finally:
+            defaults[name] = chosen
+
+
+def open_loop(rule: Realization, curvature: float, delay: int) -> "StateSpace":
     A, B, C = with_delay(rule, delay)
     states = [*rule.states, *(f"gradient_{age}_old" for age in range(delay, 0, -1))]
-    return control.ss(A, -curvature * B, C, 0, dt=1, states=states, inputs="error", outputs="query")
+    return discrete(A, -curvature * B, C, states=states, inputs="error", outputs="query")
 
 
 def closed_loop(opened: "StateSpace") -> "StateSpace":
     import control
 
-    closed = control.feedback(opened)
+    with keeping_states():
+        closed = control.feedback(opened)
     return _to_iterate(closed.A, closed.B, opened.state_labels, "minimizer")
 
 
@@ -57,16 +91,12 @@ def noise_loop(rule: Realization, closed: "StateSpace", delay: int) -> "StateSpa
 
 
 def _to_iterate(A: Array, B: Array, states: list[str], source: str) -> "StateSpace":
-    import control
-
-    return control.ss(A, B, np.eye(1, len(A)), 0, dt=1, states=states, inputs=source, outputs="iterate")
+    return discrete(A, B, np.eye(1, len(A)), states=states, inputs=source, outputs="iterate")
 
 
 def zeros(rule: Realization) -> Array:
     """The controller's zeros. A delay has none, and python-control invents some if it is included."""
-    import control
-
-    found = control.ss(rule.A, rule.B / (np.abs(rule.B).max() or 1.0), rule.C, 0, dt=1).zeros()
+    found = discrete(rule.A, rule.B / (np.abs(rule.B).max() or 1.0), rule.C).zeros()
     return found[np.abs(found) < 1e12]
 
 
@@ -91,6 +121,6 @@ def step(closed: "StateSpace", steps: int, stride: int) -> tuple[Array, Array]:
     size = closed.nstates
     with np.errstate(all="ignore"):
         leap = np.linalg.matrix_power(np.block([[closed.A, closed.B], [np.zeros((1, size)), 1]]), stride)
-        sampled = control.ss(leap[:size, :size], leap[:size, size:], closed.C, 0, dt=1)
+        sampled = discrete(leap[:size, :size], leap[:size, size:], closed.C)
         times = np.arange(-(-steps // stride) + 1)
-        return times * stride, np.asarray(control.step_response(sampled, times).outputs)
+        return times * stride, np.asarray(control.step_response(sampled, times, squeeze=False).outputs)[0, 0]
