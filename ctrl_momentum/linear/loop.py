@@ -12,6 +12,7 @@ from ctrl_momentum.linear import systems
 from ctrl_momentum.linear.formulas import margins, noise, poles, polynomials, response
 from ctrl_momentum.linear.frequency import FrequencyResponse
 from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
+from ctrl_momentum.linear.precise_step import PreciseStep
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.tracing import Realization
@@ -199,6 +200,8 @@ class FeedbackLoop(Result):
     @property
     def final_value(self) -> float:
         """Where the iterate settles when the minimiser is at 1. Weight decay pulls it below 1."""
+        if self._precise:
+            return self._precise.final_value
         a, n, output = self.coefficients
         if not self.stable:
             return math.nan
@@ -206,15 +209,27 @@ class FeedbackLoop(Result):
 
     def step_info(self) -> StepInfo:
         """The figures of merit of the iterate's response when the minimiser jumps by 1."""
-        if not self.stable or self.final_value == 0:
+        if math.isnan(self.final_value) or self.final_value == 0:
             return StepInfo(math.inf, math.inf, math.nan, math.nan, self.final_value)
-        loop = self._arguments(self.coefficients[2])
-        with quietly():
-            peak, height = response.search(*loop, response.PEAK, response.LEAST_OVERSHOOT)
-            early, late = (response.search(*loop, response.FIRST, level)[0] for level in (-0.9, -0.1))
-            settling = response.settling_steps(*loop)
+        peak, height = self._search(response.PEAK, response.LEAST_OVERSHOOT)
+        early, late = (self._search(response.FIRST, level)[0] for level in (-0.9, -0.1))
+        settling = self._search(response.LAST, response.SETTLING_BAND)[0] + 1
         overshoot, peak_step = (100 * float(height), int(peak)) if peak >= 0 else (0.0, math.nan)
         return StepInfo(overshoot, _steps(settling), _steps(late - early), peak_step, self.final_value)
+
+    def _search(self, goal: int, level: float) -> tuple[float, float]:
+        with quietly():
+            if self._precise:
+                return self._precise.search(goal, level)
+            return response.search(*self._arguments(self.coefficients[2]), goal, level)
+
+    @cached_property
+    def _precise(self) -> PreciseStep | None:
+        """The step response in long decimals, if floats would not do."""
+        a, n, _ = self.coefficients
+        loop = self.curvature, self.delay, self._roots[1]
+        with quietly():
+            return PreciseStep(self.method, *loop) if poles.crowded(a, n, *loop) else None
 
     def step_response(self, steps: int | None = None) -> StepResponse:
         """The iterate's response when the minimiser jumps by 1; by default, until well after it has settled.

@@ -18,6 +18,15 @@ from ctrl_momentum.linear.formulas.polynomials import (
     value_at_one,
 )
 
+# A pole that rounding may move by this share of its distance from the circle could change a settling time.
+_CROWDED = 1e-7
+# A pole this many times farther outside the circle than rounding may move it is outside for sure.
+_SURELY = 1e3
+# Rounding throws no pole of a stable loop this far out.
+_FAR_OUTSIDE = 2.0
+#: A mode with a smaller pole is gone within a few steps.
+FLEETING = 1e-3
+
 
 def decay(offset: complex) -> float:
     """1 − |pole|², with its digits kept however near 1 the pole is."""
@@ -67,6 +76,38 @@ def rate_of(a: Array, n: Array, curvature: float, delay: int) -> float:
     offsets = complex_scratch(len(a) - 1 + delay)
     offsets[0] = math.nan
     return find_poles(a, n, curvature, delay, offsets)
+
+
+def crowded(a: Array, n: Array, curvature: float, delay: int, offsets: Array) -> bool:
+    """Whether the poles lie so close together that rounded coefficients do not fix the step response."""
+    # Two poles alone have a closed form.
+    return len(offsets) > 2 and _rounding_moves_a_pole(a, n, curvature, delay, offsets)
+
+
+def _rounding_moves_a_pole(a: Array, n: Array, curvature: float, delay: int, offsets: Array) -> bool:
+    """To first order, a root moves by the error in the polynomial over its slope. False if surely unstable."""
+    integrates, doubtful = value_at_one(a) == 0, False
+    for i in range(len(offsets)):
+        z = 1 + offsets[i]
+        modulus = math.sqrt(square(z))
+        if not modulus < _FAR_OUTSIDE:
+            return False
+        if modulus < FLEETING:
+            continue
+        own, fed, slope = 0.0, 0.0, 1.0
+        for j in range(len(a)):
+            own, fed = own * modulus + abs(a[j]), fed * modulus + abs(n[j])
+        own *= power(modulus + 0j, delay).real
+        if integrates:
+            own *= min(abs(offsets[i].real) + abs(offsets[i].imag), 1.0)
+        for j in range(len(offsets)):
+            if j != i:
+                slope *= square(offsets[i] - offsets[j])
+        error, inside = EPSILON * (own + abs(curvature) * fed), decay(offsets[i]) / 2 * math.sqrt(slope)
+        if -inside > _SURELY * error:
+            return False
+        doubtful = doubtful or error > _CROWDED * abs(inside)
+    return doubtful
 
 
 def characteristic(a: Array, n: Array, curvature: float, delay: int, out: Array) -> None:

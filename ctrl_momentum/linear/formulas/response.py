@@ -9,7 +9,7 @@ import cmath
 import math
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.formulas.poles import characteristic, decay, gain_at_one
+from ctrl_momentum.linear.formulas.poles import FLEETING, characteristic, decay, gain_at_one
 from ctrl_momentum.linear.formulas.polynomials import complex_scratch, evaluate, inverse, scratch, square, value_at_one
 
 #: What to look for: the greatest error above a level, the last |error| at or above it, or the first error so.
@@ -20,6 +20,11 @@ LEAST_OVERSHOOT = 1e-10
 _TAYLOR_TERMS = 8
 # Halving a span this long still fits the search's stack.
 _FOR_EVER = 1e35
+
+
+def head_length(order: int) -> int:
+    """The steps that are iterated. After them, the modes that the search leaves out as too fast are gone."""
+    return 2 * order + 256
 
 
 def overshoot(a: Array, n: Array, output: Array, curvature: float, delay: int, offsets: Array) -> float:
@@ -45,8 +50,7 @@ def search(
     poles, weights, taps = complex_scratch(order), complex_scratch(order), scratch(order + 1)
     size, least_decay, never_above = _modes(output, offsets, poles, weights)
     characteristic(a, n, curvature, delay, taps)
-    # Three or more poles together are found to few digits, so such loops are iterated for longer.
-    head = 2 * order + (8192 if size > 5e5 else 256)
+    head = head_length(order)
     errors, forcing = scratch(order + head), gain_at_one(a, n, curvature)
     for i in range(order):
         errors[i] = -1.0
@@ -67,10 +71,7 @@ def search(
             if goal == FIRST:
                 return found, level
             level = error if goal == PEAK else level
-    horizon = head + max(2 * math.log(abs(level) / size) / math.log1p(-least_decay), 0.0) + 1
-    if not horizon < _FOR_EVER:
-        return (found if goal == PEAK else math.inf), level
-    return _search_tail(poles, weights, float(head), horizon, goal, found, level)
+    return search_tail(poles, weights, float(head), goal, found, level)
 
 
 def _modes(output: Array, offsets: Array, poles: Array, weights: Array) -> tuple[float, float, bool]:
@@ -113,13 +114,20 @@ def _stride(exponent: complex) -> int:
     return 1
 
 
-def _search_tail(
-    poles: Array, weights: Array, start: float, end: float, goal: int, found: float, level: float
+def search_tail(
+    poles: Array, weights: Array, start: float, goal: int, found: float, level: float
 ) -> tuple[float, float]:
+    """Go on from step `start` with a search that has so far `found` a step at this `level`. It spoils `weights`."""
+    size, least_decay = 0.0, 1 - 1e-16
+    for i in range(len(poles)):
+        size, least_decay = size + math.sqrt(square(weights[i])), min(least_decay, decay(poles[i]))
+    end = start - 2 * math.log(max(size / abs(level), 1.0)) / math.log1p(-least_decay) + 1
+    if not end < _FOR_EVER:
+        return (found if goal == PEAK else math.inf), level
     exponents, rates, sizes = complex_scratch(len(poles)), complex_scratch(len(poles)), complex_scratch(len(poles))
     count, slowest = 0, 0
     for i in range(len(poles)):
-        if square(1 + poles[i]) > 1e-6:
+        if square(1 + poles[i]) > FLEETING**2:
             angle = math.atan2(poles[i].imag, 1 + poles[i].real)
             exponent = complex(math.log1p(-decay(poles[i])) / 2, angle)
             if square(weights[i]) * math.exp(2 * exponent.real * start) > 1e-32:
