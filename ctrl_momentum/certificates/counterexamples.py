@@ -11,9 +11,10 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.linear.systems import closed_matrix, with_delay
-from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.methods.base import Method, State, single
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.schedules import rules_in_force
+from ctrl_momentum.methods.tracing import require_one_loop
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.polygon import PolygonBowl, as_points
 from ctrl_momentum.problems.quadratic import Quadratic
@@ -118,10 +119,9 @@ class Counterexample(Result):
 
 
 def worst_quadratic(method: Method, m: float, L: float, delay: int) -> FeedbackLoop:
-    """The slowest loop with curvature in [m, L], not missing a thin unstable band."""
-    edges = np.clip(feedback_loop(method, m, delay).stable_curvatures(), m, L)
-    gaps = (edges[1:-1:2] + edges[2::2]) / 2
-    return feedback_loop(method, slowest_mode(method, np.r_[Spectrum.between(m, L).samples(), gaps], delay)[1], delay)
+    """The slowest loop with curvature in [m, L]."""
+    require_one_loop(single(method))
+    return feedback_loop(method, slowest_mode(method, Spectrum.between(m, L), delay)[1], delay)
 
 
 def unstable_quadratic(loop: FeedbackLoop) -> Counterexample | None:

@@ -29,7 +29,7 @@ _LOWEST, _HIGHEST = 1e-30, 1e9
 _HIGH_ORDER = 10
 
 
-def _response(loop: Any, v: float) -> tuple[complex, complex]:
+def loop_at(loop: Any, v: float) -> tuple[complex, complex]:
     """The loop's numerator and denominator at frequency v."""
     rest, integrators, n, curvature, delay = loop
     offset = complex(-v, 1.0) * (2 * v / (1 + v * v))
@@ -38,16 +38,16 @@ def _response(loop: Any, v: float) -> tuple[complex, complex]:
 
 
 def _excess_gain(loop: Any, v: float) -> float:
-    top, bottom = _response(loop, v)
+    top, bottom = loop_at(loop, v)
     return square(top) - square(bottom)
 
 
 def _quadrature(loop: Any, v: float) -> float:
-    top, bottom = _response(loop, v)
+    top, bottom = loop_at(loop, v)
     return (top * bottom.conjugate()).imag
 
 
-def _to_w_plane(p: Array, integrators: int, out: Array) -> None:
+def to_w_plane(p: Array, integrators: int, out: Array) -> None:
     """Write (z − 1)^integrators·p(z) at z = (1 + w)/(1 − w), cleared of fractions, ascending in w."""
     binomial = scratch(len(p))
     for i in range(len(out)):
@@ -100,13 +100,16 @@ def _start_knots(grid: int, knots: Array) -> int:
     return grid + 2
 
 
-def _phase_knots(top: Array, bottom: Array, delay: int, knots: Array) -> int:
-    """Frequencies between which the phase is monotone and moves by under π: one crossing at most."""
+def phase_knots(top: Array, bottom: Array, delay: int, monotone: bool, knots: Array) -> int:
+    """Frequencies between which the phase moves by under π, and is `monotone` if asked.
+
+    With no delay, or if monotone, it then crosses the real axis once at most.
+    """
     size = len(top)
     real, imaginary, turning = _clear(scratch(size)), _clear(scratch(size)), _clear(scratch(2 * size))
     _on_axis(top, bottom, 1, 1.0, imaginary)
     count = _add_roots(imaginary, knots, _start_knots(_grid_size(size - 1, delay), knots))
-    if delay and size - 1 <= _HIGH_ORDER:
+    if monotone and size - 1 <= _HIGH_ORDER:
         _on_axis(top, bottom, 0, 1.0, real)
         for i in range(size):
             for j in range(size):
@@ -123,15 +126,15 @@ def capacity(order: int, delay: int) -> int:
     return _grid_size(order, delay) + 8 * order + 12
 
 
-def _crossings(a: Array, n: Array, sign: float, delay: int, gains: Array, outward: Array) -> int:
+def crossings(a: Array, n: Array, sign: float, delay: int, gains: Array, outward: Array) -> int:
     """The curvatures at which a pole meets the unit circle, and whether it is then surely on its way out."""
     rest, top, bottom, knots = scratch(len(a)), scratch(len(a)), scratch(len(a)), scratch(len(gains))
     integrators = divide_integrators(a, rest)
     rest = rest[: len(a) - integrators]
-    _to_w_plane(n, 0, top)
-    _to_w_plane(rest, integrators, bottom)
+    to_w_plane(n, 0, top)
+    to_w_plane(rest, integrators, bottom)
     loop = (rest, integrators, n, sign, delay)
-    size, count, before = _phase_knots(top, bottom, delay, knots), 0, 0.0
+    size, count, before = phase_knots(top, bottom, delay, delay > 0, knots), 0, 0.0
     for i in range(size + 1):
         # The response is real at both ends, ω = 0 and ω = π, and may be between any two knots.
         after = _quadrature(loop, knots[i]) if i < size else -before
@@ -139,7 +142,7 @@ def _crossings(a: Array, n: Array, sign: float, delay: int, gains: Array, outwar
             v = 0.0 if i == 0 else 1e100
             if 0 < i < size:
                 v = sign_change(_quadrature, loop, knots[i - 1], knots[i], before, after)
-            up, down = _response(loop, v)
+            up, down = loop_at(loop, v)
             gain = -(down * inverse(up)).real
             if 0 < gain < math.inf:
                 on_open_pole = square(down) < 1e-14 * magnitude(rest) ** 2 * min(v * v, 1.0) ** integrators
@@ -156,12 +159,12 @@ def stable_ranges(a: Array, n: Array, sign: float, delay: int, edges: Array) -> 
     Returns the number of edges. Stability changes only at a crossing, so one look at the poles decides a range.
     """
     gains, outward = scratch(len(edges)), scratch(len(edges))
-    crossings, count = _crossings(a, n, sign, delay, gains, outward), 0
-    for i in range(max(crossings, 1)):
+    total, count = crossings(a, n, sign, delay, gains, outward), 0
+    for i in range(max(total, 1)):
         if i and outward[i - 1]:
             continue
-        low, high = gains[i - 1] if i else 0.0, gains[i] if crossings else math.inf
-        middle = (low + high) / 2 if crossings else 1 / magnitude(n)
+        low, high = gains[i - 1] if i else 0.0, gains[i] if total else math.inf
+        middle = (low + high) / 2 if total else 1 / magnitude(n)
         if count + 2 <= len(edges) and rate_of(a, n, sign * middle, delay) < 1:
             if count and edges[count - 1] >= low * (1 - 1e-9) and low < 1e-9 * high:
                 count -= 2
@@ -190,6 +193,13 @@ def gain_margin_within(edges: Array, size: float) -> float:
     return edges[index + 1] / size if size > edges[index] else size / edges[index]
 
 
+def spare_at(up: complex, down: complex, v: float) -> tuple[float, float]:
+    """The phase in radians, and the delay in steps, that turn the response up/down at frequency v onto −1."""
+    turned = -up * down.conjugate()
+    spare = math.atan2(turned.imag, turned.real)
+    return abs(spare), (spare if spare > 0 else spare + 2 * math.pi) / (2 * math.atan(v))
+
+
 def phase_margins(a: Array, n: Array, curvature: float, delay: int) -> tuple[float, float, float]:
     """For a stable loop: the phase margin in degrees, the delay margin in steps, and the former's frequency."""
     size = len(a)
@@ -197,8 +207,8 @@ def phase_margins(a: Array, n: Array, curvature: float, delay: int) -> tuple[flo
     knots = scratch(capacity(size - 1, 0))
     integrators = divide_integrators(a, rest)
     rest = rest[: size - integrators]
-    _to_w_plane(n, 0, top)
-    _to_w_plane(rest, integrators, bottom)
+    to_w_plane(n, 0, top)
+    to_w_plane(rest, integrators, bottom)
     _on_axis(top, top, 0, curvature * curvature, excess)
     _on_axis(bottom, bottom, 0, -1.0, excess)
     count = _add_roots(excess, knots, _start_knots(_grid_size(size - 1, 0), knots))
@@ -209,11 +219,10 @@ def phase_margins(a: Array, n: Array, curvature: float, delay: int) -> tuple[flo
         after = _excess_gain(loop, knots[i])
         if (before < 0) != (after < 0):
             v = sign_change(_excess_gain, loop, knots[i - 1], knots[i], before, after)
-            up, down = _response(loop, v)
-            turned = -up * down.conjugate()
-            spare, frequency = math.atan2(turned.imag, turned.real), 2 * math.atan(v)
-            steps = min(steps, (spare if spare > 0 else spare + 2 * math.pi) / frequency)
-            if abs(spare) < phase:
-                phase, crossover = abs(spare), frequency
+            up, down = loop_at(loop, v)
+            spare, spare_steps = spare_at(up, down, v)
+            steps = min(steps, spare_steps)
+            if spare < phase:
+                phase, crossover = spare, 2 * math.atan(v)
         before = after
     return phase * (180 / math.pi), steps, crossover
