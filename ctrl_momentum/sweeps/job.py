@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.spectral import mode_rates, moving_modes
+from ctrl_momentum.linear.spectral import is_range, local_rate, mode_rates, moving_modes
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import is_linear
 from ctrl_momentum.problems.base import Problem
@@ -79,12 +79,19 @@ class Job:
     def _sample(self) -> Method:
         return self.method_of(self._last)
 
+    @property
+    def _searches_each_cell(self) -> bool:
+        """A periodic rule may be unstable on a band of a range that no fixed sample of curvatures meets."""
+        return self.spectrum is not None and self._sample.period > 1 and is_range(self.spectrum)
+
     @cached_property
     def together(self) -> frozenset[str]:
         """The axes along which one call can take an array of values."""
         method = self._sample
         names = {name for name, values in self.axes.items() if values.dtype.kind == "f" and name not in SOURCE_DEFAULTS}
         if self.goal is None and self._last["batch_size"] is not None:
+            return frozenset()
+        if self._searches_each_cell:
             return frozenset()
         if not (method.rowwise or method.period > 1 or is_linear(method)):
             return frozenset()
@@ -108,7 +115,7 @@ class Job:
             loops = 1 if self.metric == "gain_margin" else len(curvatures) + 56 * interval
             roots = 10 if order + delay <= 2 else 20 * (order + delay) ** 2
             compiled = loops * (roots + 200 * (self.metric != "rate"))
-            if self._last["batch_size"] is not None:
+            if self._last["batch_size"] is not None or self._searches_each_cell:
                 return math.inf, 1e7
             return compiled, 1000.0 * compiled
         assert self.goal is not None
@@ -199,6 +206,8 @@ class Job:
         if spectrum.flat:
             first = {name: np.ravel(value)[0] if name in self.together else value for name, value in settings.items()}
             spectrum = moving_modes(self.method_of(first), spectrum)
+        if self._searches_each_cell:
+            return local_rate(method, Spectrum(np.sort(factor * spectrum.curvatures), complete=False), delay)
         if method.period > 1:
             return np.max([mode_rates(method, factor * np.array(c), delay) for c in spectrum.samples()], axis=0)
         return predict_grid(method, grid, self.metric, spectrum, factor, delay, not self.compiled, stop)
