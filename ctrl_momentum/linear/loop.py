@@ -12,9 +12,12 @@ from ctrl_momentum.linear import systems
 from ctrl_momentum.linear.formulas import margins, noise, poles, polynomials, response
 from ctrl_momentum.linear.frequency import FrequencyResponse
 from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
+from ctrl_momentum.linear.precise_step import PreciseStep
 from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.tracing import Realization, trace
+from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.tracing import Realization
 from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.visible import hidden_poles, visible_rule
 from ctrl_momentum.results import Result, result
 
 if TYPE_CHECKING:
@@ -64,13 +67,16 @@ def feedback_loop(method: Method, curvature: float = 1.0, delay: int = 0) -> "Fe
     >>> round(loop.rate, 6), round(loop.margins.gain, 6), loop.step_info().settling_steps
     (0.948683, 38.0, 71)
     """
-    rule = trace(single(method))
+    rule = visible_rule(single(method))
     return FeedbackLoop(method, number("curvature", curvature), whole("delay", delay, most=MAX_DELAY), rule)
 
 
 @result
 class FeedbackLoop(Result):
-    """A linear rule in feedback with one curvature. `feedback_loop` builds it; `plot` draws poles and zeros."""
+    """A linear rule in feedback with one curvature. `feedback_loop` builds it; `plot` draws poles and zeros.
+
+    Its systems and figures hold the modes that a run can show. The rest are its `hidden_poles`.
+    """
 
     method: Method
     curvature: float
@@ -96,6 +102,8 @@ class FeedbackLoop(Result):
     def initial_state(self, x0: float) -> Array:
         """The state of `closed` for a run from rest at `x0`, with the delay line full of the first gradient."""
         state = np.concatenate(self.method.start(np.array([number("x0", x0)])))
+        if self.rule.order < len(state):
+            state = minimal(self.method).from_full.astype(float) @ state
         return np.r_[state, np.full(self.delay, self.curvature * (self.rule.C @ state).item())]
 
     @cached_property
@@ -103,6 +111,11 @@ class FeedbackLoop(Result):
         """The closed loop's poles, slowest first."""
         found = self.closed.poles()
         return found[np.lexsort((-found.imag, -np.abs(found)))]
+
+    @cached_property
+    def hidden_poles(self) -> Array:
+        """The rule's other poles: the iterate never feels them, or neither the start nor the gradient excites them."""
+        return hidden_poles(self.method)
 
     @cached_property
     def zeros(self) -> Array:
@@ -187,22 +200,36 @@ class FeedbackLoop(Result):
     @property
     def final_value(self) -> float:
         """Where the iterate settles when the minimiser is at 1. Weight decay pulls it below 1."""
+        if self._precise:
+            return self._precise.final_value
         a, n, output = self.coefficients
         if not self.stable:
             return math.nan
-        return float(self.curvature * output.sum() / poles.gain_at_one(a, n, self.curvature))
+        return float(self.curvature * polynomials.value_at_one(output) / poles.gain_at_one(a, n, self.curvature))
 
     def step_info(self) -> StepInfo:
         """The figures of merit of the iterate's response when the minimiser jumps by 1."""
-        if not self.stable or self.final_value == 0:
+        if math.isnan(self.final_value) or self.final_value == 0:
             return StepInfo(math.inf, math.inf, math.nan, math.nan, self.final_value)
-        loop = self._arguments(self.coefficients[2])
-        with quietly():
-            peak, height = response.search(*loop, response.PEAK, response.LEAST_OVERSHOOT)
-            early, late = (response.search(*loop, response.FIRST, level)[0] for level in (-0.9, -0.1))
-            settling = response.settling_steps(*loop)
+        peak, height = self._search(response.PEAK, response.LEAST_OVERSHOOT)
+        early, late = (self._search(response.FIRST, level)[0] for level in (-0.9, -0.1))
+        settling = self._search(response.LAST, response.SETTLING_BAND)[0] + 1
         overshoot, peak_step = (100 * float(height), int(peak)) if peak >= 0 else (0.0, math.nan)
         return StepInfo(overshoot, _steps(settling), _steps(late - early), peak_step, self.final_value)
+
+    def _search(self, goal: int, level: float) -> tuple[float, float]:
+        with quietly():
+            if self._precise:
+                return self._precise.search(goal, level)
+            return response.search(*self._arguments(self.coefficients[2]), goal, level)
+
+    @cached_property
+    def _precise(self) -> PreciseStep | None:
+        """The step response in long decimals, if floats would not do."""
+        a, n, _ = self.coefficients
+        loop = self.curvature, self.delay, self._roots[1]
+        with quietly():
+            return PreciseStep(self.method, *loop) if poles.crowded(a, n, *loop) else None
 
     def step_response(self, steps: int | None = None) -> StepResponse:
         """The iterate's response when the minimiser jumps by 1; by default, until well after it has settled.
