@@ -113,7 +113,7 @@ def cases(build: Callable[[], nn.Module], make: Callable[[Any, float], Any], ste
     readings = [test_losses(build, lambda m, lr=lr: make(m, lr)) for lr in range_test(model, make).values()]
     ranged = min(readings, key=np.median)
     for lr in steps:
-        trainings = [timed(lambda m=copy.deepcopy(model): train(m, make(m, steps[1]), STEPS))[0] for _ in range(3)]
+        trainings = [timed(lambda m=m: train(m, make(m, steps[1]), STEPS))[0] for m in (build(), build(), build())]
         seconds, advice = timed(lambda lr=lr: advise(model, make(model, lr)))
         own = test_losses(build, lambda m, lr=lr: make(m, lr))
         line = advice.frameworks.get("torch")

@@ -11,7 +11,7 @@ def run(s: float = 0.1, beta: float = 0.8, curvature: float = 2.0) -> Figure:
     method = cm.HeavyBall(s, beta)
     system = cm.state_space(method, curvature)
     print("R =", system.A.round(6).tolist())
-    x, z = control.initial_response(system, np.arange(51), [1, curvature]).outputs
+    x, z = control.initial_response(system, np.arange(51), [1, curvature], squeeze=True).outputs
     actual = cm.simulate(method, cm.Quadratic([curvature]), x0=[1], steps=50).x[:, 0]
     beside("determinant of R", np.linalg.det(system.A), beta)
     beside("trace of R", np.trace(system.A), 1 + beta - s * curvature)

@@ -1,5 +1,6 @@
 """A diagnosis: why a run rings or blows up, and what to set."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -24,7 +25,8 @@ class Diagnosis(Assessment):
     def trial(self) -> Trial | None:
         """The recommended method's real run from this start."""
         decay = getattr(self.method, "coupled_decay", 0.0) if self.refusal else weight_decay(self.method)
-        return recommend(self.terrain, self.source, float(f"{decay:.6g}"))
+        # A rule that ignores a steady gradient has an infinite one, which is no penalty to keep.
+        return recommend(self.terrain, self.source, float(f"{decay:.6g}") if math.isfinite(decay) else 0.0)
 
     @property
     def recommended(self) -> Method | None:

@@ -1,15 +1,18 @@
 """Settings to recommend, each tried in a real run before it is offered."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ctrl_momentum.advice.tuning import Terrain, safe_candidates
+from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.api import steps_to_show
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.momentum import HeavyBall, Nesterov
 from ctrl_momentum.methods.sgd import TorchSGD
+from ctrl_momentum.problems.classification import Classifier
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.driver import run_rule
 from ctrl_momentum.runs.eligibility import gradient_work
@@ -19,6 +22,8 @@ from ctrl_momentum.runs.source import GradientSource
 #: A trial is done when the gradient has shrunk by this factor.
 TRIAL_GOAL = 1e-8
 _LEAST_STEPS = 200
+# With fewer values than this, a trial takes a small fraction of a second.
+_SMALL_DATA = 100_000
 
 
 @result
@@ -38,8 +43,10 @@ class Trial(Result):
     shown = ("method", "rate", "steps", "shrinkage")
 
 
-def _try(method: Method, rate: float, terrain: Terrain, source: GradientSource, decay: float, steps: int) -> Trial:
-    problem, start = terrain.problem, terrain.start
+def _try(
+    method: Method, rate: float, terrain: Terrain, source: GradientSource, decay: float, steps: int, start: Array
+) -> Trial:
+    problem = terrain.problem
     looks = int(np.clip(min(4e6 / len(start), 2e8 / gradient_work(problem, len(start))), 4, 400))
     run = run_rule(method, source, method.start(start.copy()), steps, keep=-(-steps // looks))
     if run.diverged:
@@ -77,17 +84,27 @@ def recommend(terrain: Terrain, source: GradientSource, decay: float) -> Trial |
     # On a quadratic the model is exact, so its first choice stands. Elsewhere the runs decide, if they are cheap.
     several = not problem.quadratic and steps * gradient_work(problem, size) < 5e8
     first = [pair for pairs in ranked for pair in pairs[:6:2]] if several else candidates[:1]
-    trials = [trial for rate, method in first if (trial := _try(method, rate, terrain, source, decay, steps)).works]
-    if trials:
-        return min(trials, key=lambda trial: (trial.steps, trial.loss))
-    # The curvature on the way is greater than at either end, or there is too much momentum for this start.
-    for rate, method in candidates[1 :: max(len(candidates) // 6, 1)]:
-        if (trial := _try(method, rate, terrain, source, decay, steps)).works:
-            return trial
+
+    def tried(rate: float, method: Method, start: Array = terrain.start) -> Trial:
+        return _try(method, rate, terrain, source, decay, steps, start)
+
+    def works_as_pasted(trial: Trial) -> bool:
+        return trial.works and all(tried(trial.rate, trial.method, start).works for start in _pasted_starts(terrain))
+
+    trials = sorted((tried(*pair) for pair in first), key=lambda trial: (trial.steps, trial.loss))
+    # If those fail, the curvature on the way is greater than at either end, or there is too much momentum.
+    others = candidates[1 :: max(len(candidates) // 6, 1)]
     rate, method = ranked[1][len(ranked[1]) // 3] if ranked[1] else candidates[-1]
     step = getattr(method, str(method.step_name()))
-    for halvings in range(1, 12):
-        gentler = with_step(method, step / 2**halvings)
-        if (trial := _try(gentler, 1 - (1 - rate) / 2**halvings, terrain, source, decay, steps)).works:
-            return trial
-    return None
+    gentler = [(1 - (1 - rate) / 2**halvings, with_step(method, step / 2**halvings)) for halvings in range(1, 12)]
+    return next(filter(works_as_pasted, itertools.chain(trials, itertools.starmap(tried, others + gentler))), None)
+
+
+def _pasted_starts(terrain: Terrain) -> Iterator[Array]:
+    """Where a framework would start a classifier: at random weights, not at zero. From there, momentum can be
+    caught in a cycle that the run from zero never meets. Large problems get one such start, and small ones three."""
+    problem = terrain.problem
+    if isinstance(problem, Classifier) and not terrain.start.any():
+        rng, bound = np.random.default_rng(0), problem.features**-0.5
+        for _ in range(3 if problem.X.size < _SMALL_DATA else 1):
+            yield rng.uniform(-bound, bound, len(terrain.start))

@@ -76,7 +76,12 @@ def _next_factor(runs: list[Training], margins: dict[float, float], may_raise: b
     up = min(max(jump, _NEIGHBOUR * 0.8), math.sqrt(above / best.factor))
     down = max(min(jump, 1 / _NEIGHBOUR), math.sqrt(below / best.factor))
     # Well inside the margin, a smaller step is only slower; well past it, a larger one is only riskier.
-    moves = [up, down][: 1 + (jump < _NEIGHBOUR)] if jump > 1 else [down, up][: 1 + (jump > 1 / 2)]
+    # But a run just under one that was thrown off is likely too fast itself, whatever margin it ends with.
+    is_near_a_fall = any((run.was_thrown or not run.works) and 1 < run.factor / best.factor < _RETREAT for run in runs)
+    if is_near_a_fall or jump <= 1:
+        moves = [down, up] if jump > 1 / 2 else [down]
+    else:
+        moves = [up, down] if jump < _NEIGHBOUR else [up]
     return next((best.factor * move for move in moves if not 1 / _ALIKE < move < _ALIKE), None)
 
 

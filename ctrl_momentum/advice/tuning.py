@@ -72,6 +72,7 @@ class Terrain:
         """The least positive curvature at the minimiser, and the greatest at either place, with its uncertainty."""
         curved = self.spectrum.positive()
         greatest = max(found.greatest + found.uncertainty[1] for found in (self.spectrum, self.at_start))
+        greatest = max(greatest, getattr(self.problem, "steepest", 0.0))
         # A network's least positive curvature is not known, and is surely far below its greatest.
         unknown = self.spectrum.negative and not self.spectrum.complete
         return min(curved.least, greatest / 1000) if unknown else curved.least, greatest

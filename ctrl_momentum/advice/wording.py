@@ -7,6 +7,7 @@ from typing import Any
 
 from ctrl_momentum.advice.tuning import FLOOR_SHARE, Terrain, safe_candidates
 from ctrl_momentum.methods.adaptive import Preconditioned
+from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import SETTLED
 from ctrl_momentum.results import readable
@@ -170,6 +171,8 @@ def _about_model(found: Any) -> Iterator[str]:
         yield f"The rate is taken over the period of {found.method.period} steps; a periodic rule has no margins."
     if found.verdict == "well damped" and (stiff := found.loop(found.model_spectrum.greatest)) and stiff.rings:
         yield f"The stiffest mode does oscillate, with a period of {_count(stiff.period)} steps, but it is no slower."
+    if not found.refusal and hidden_state_grows(found.method):
+        yield "A state that the iterate never feels grows without bound, and may overflow in a long run."
     if found.fixed_point_shift > 0:
         yield f"Weight decay moves the fixed point {found.fixed_point_shift:.4g} away from the minimiser."
 

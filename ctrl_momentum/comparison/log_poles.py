@@ -24,8 +24,9 @@ _LEAST_LIKENESS, _FEWEST_REPEATS = 0.8, 4
 
 @dataclass(frozen=True, eq=False)
 class EvenLog:
-    """Rows of a log, one for each `every` steps from `first_step`."""
+    """Rows of a log, one for each `every` steps: the `whole`, and the `values` that move, from `first_step`."""
 
+    whole: Array
     values: Array
     first_step: float
     every: float
@@ -64,6 +65,13 @@ class EvenLog:
             return False
         if not self.is_loss:
             return is_exact or change > 0.5
+        # The bumps on the way down from a spike can be fitted too, though not exactly.
+        if (
+            not is_exact
+            and abs(modes.poles[mode]) < 1
+            and self.values.max() > self.values[0, 0] + np.ptp(self.values) / 4
+        ):
+            return False
         # A ringing loss is a square, so it swings all the way down to its floor. A pattern only ripples it.
         if self.repeat and not self._swings_to_its_floor(modes, mode):
             return False
@@ -92,12 +100,12 @@ class EvenLog:
     @cached_property
     def repeat(self) -> int:
         """The rows after which the loss's ripple repeats, over the later half of the log; 0 if it does not."""
-        if not self.is_loss or len(self.values) < 2 * MIN_POINTS:
+        if not self.is_loss or len(self.whole) < 2 * MIN_POINTS:
             return 0
-        losses = self.values[len(self.values) // 2 :, 0]
+        losses = self.whole[len(self.whole) // 2 :, 0]
         bends = np.diff(np.log(losses) if losses.min() > 0 else losses, 2)
         sizes = np.sqrt(np.abs(uniform_filter1d(bends**2, max(len(bends) // _FEWEST_REPEATS, 1))))
-        if not (sizes > 30 * round_off(self.values)[-1] / (losses[-1] if losses.min() > 0 else 1)).all():
+        if not (sizes > 3 * round_off(self.whole)[-1] / (losses[-1] if losses.min() > 0 else 1)).all():
             return 0
         ripple = bends / sizes - (bends / sizes).mean()
         overlaps = np.fft.irfft(np.abs(np.fft.rfft(ripple, 2 * len(ripple))) ** 2)[: len(ripple) // _FEWEST_REPEATS + 2]
@@ -118,7 +126,7 @@ def even_log(values: Array, steps: Array, is_loss: bool) -> EvenLog:
     start = max(end - MAX_POINTS, 0)
     if start:
         notes.append(f"Looked for poles from step {steps[start]:,.0f} to {steps[end - 1]:,.0f}.")
-    return EvenLog(values[start:end], steps[start] if len(steps) else 0.0, every, is_loss, tuple(notes))
+    return EvenLog(values, values[start:end], steps[start] if len(steps) else 0.0, every, is_loss, tuple(notes))
 
 
 def _evenly_spaced(values: Array, steps: Array) -> tuple[Array, Array, list[str]]:

@@ -23,6 +23,8 @@ _SIGMAS = 5.0
 _LOST_FOR_GOOD = 0.25
 # A smaller relapse still counts if it is tenfold and lasts, or if the loss climbs for a third of the log.
 _LOST_NOTICEABLY, _LASTING = 0.08, 1 / 3
+#: A run that was thrown off, and ends above this share of its start, has not recovered.
+NO_PROGRESS = 0.85
 # A spike stands this far above its surroundings, and undoes this share of the fall.
 _SPIKE_RATIO, _SPIKE_SHARE = 1.25, 0.05
 # A classifier that ignores its input has a loss of ln(classes), to half a percent where they are about balanced.
@@ -254,7 +256,7 @@ class _Curve:
         if self._has_relapsed(since, midway):
             return "rising" if self._is_climbing(since) else "collapsed", self._step_of(since)
         # Thrown off in its first steps, the run came back no lower than it started.
-        if spikes and spikes[0] <= self.steps[len(self.steps) // 5] and self.end > self.start - 0.1:
+        if spikes and spikes[0] <= self.steps[len(self.steps) // 5] and self.end > self.start + math.log(NO_PROGRESS):
             return "collapsed", spikes[0]
         return "", math.nan
 

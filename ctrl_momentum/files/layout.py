@@ -36,11 +36,15 @@ def split(lines: list[str], separator: str) -> Rows:
 
 def find_separator(lines: list[str]) -> str:
     """The first candidate that splits most lines and leaves numbers. A comma may be a decimal mark, so it is late."""
-    filled = [line.replace('"', "") if line.count('"') % 2 else line for line in lines if line.strip()]
-    late, splitting = filled[len(filled) // 2 :], []
+    splitting = []
     for separator in ("\t", ";", "|", ",", WHITESPACE):
-        candidates = [line for line in late if separator in line or separator == WHITESPACE]
-        rows = [row for row in split(candidates, separator) if len(row) > 1]
+        try:
+            records = [row for row in split(lines, separator) if any(row)]
+        except csv.Error:
+            # With the wrong separator, a long line is one cell that is too long.
+            continue
+        late = records[len(records) // 2 :]
+        rows = [row for row in late if len(row) > 1]
         if 2 * len(rows) > len(late):
             if any(looks_numeric(cell) for row in rows for cell in row):
                 return separator

@@ -15,7 +15,7 @@ from ctrl_momentum.results import Result, result
 
 
 def max_step_size(method: Method, problem: Any, delay: int = 0, batch_size: int | None = None) -> float:
-    """The largest stable step with the other parameters kept; with mini-batches, stable in mean square.
+    """The top of the stable range of steps that holds the present one; with mini-batches, stable in mean square.
 
     `problem` is linearised at its minimiser. Without mini-batches it may also be a list of eigenvalues.
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_DELAY = 500
 MAX_RESPONSE_POINTS = 10_000
+# A search for a stability limit ends on loops that are on the circle to round-off, and need no second look.
+_CLEARLY_OUTSIDE = 1 + 1e-8
 
 # The formulas divide by zero on purpose, as compiled code may.
 quietly = functools.partial(np.errstate, all="ignore")
@@ -130,7 +132,12 @@ class FeedbackLoop(Result):
     @property
     def rate(self) -> float:
         """The local rate: the factor by which the distance shrinks per step, in the long run."""
-        return self._roots[0]
+        return self._precise.rate if self._precise_overrules and self._precise else self._roots[0]
+
+    @property
+    def _precise_overrules(self) -> bool:
+        """Whether the loop is stable, although rounding its polynomial throws a cluster of poles out of the circle."""
+        return self._roots[0] > _CLEARLY_OUTSIDE and self._precise is not None and self._precise.stable
 
     @property
     def stable(self) -> bool:
@@ -166,6 +173,11 @@ class FeedbackLoop(Result):
     @cached_property
     def margins(self) -> Margins:
         """Gain, phase and delay margins."""
+        if self._precise_overrules:
+            raise InputError(
+                f"{self.method} has slow poles too close together for its margins to be found in floating point; "
+                "its rate and step_info() are exact"
+            )
         a, n, _ = self.coefficients
         size, unstable = abs(self.curvature), (math.nan,) * 3
         with quietly():

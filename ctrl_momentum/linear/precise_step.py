@@ -45,12 +45,13 @@ class PreciseStep:
         top = [*waiting, *(gain * c for c in rule.to_iterate)]
         own, fed = [*rule.denominator, *waiting], [*waiting, *rule.to_query]
         bottom = [a + gain * n for a, n in zip(own, fed, strict=True)]
-        self.stable, self.final_value = False, math.nan
+        self.stable, self.rate, self.final_value = False, 1.0, math.nan
         if not sum(bottom):
             return
         with decimal.localcontext(_DIGITS):
             self._poles = _opened_poles(_decimals(bottom), guesses)
-            self.stable = max(map(radius, self._poles)) < 1
+            self.rate = float(max(map(radius, self._poles)))
+            self.stable = self.rate < 1
             final = sum(top) / sum(bottom)
             self.final_value = float(final) if self.stable else math.nan
             if self.stable and final:

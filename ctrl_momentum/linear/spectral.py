@@ -42,6 +42,17 @@ def as_spectrum(curvatures: Any) -> Spectrum:
     return diagonal_spectrum(values)
 
 
+def settled_spectrum(curvatures: Any) -> Spectrum:
+    """As `as_spectrum`, for a figure that rests on the least curvature. A problem's must have converged."""
+    spectrum = as_spectrum(curvatures)
+    if isinstance(curvatures, Problem) and not spectrum.settled:
+        raise InputError(
+            f"the least curvature of {curvatures} did not converge (it is near or below {spectrum.least:.3g}), so "
+            "this figure is not known; give a bound that you trust, as Spectrum.between(m, L)"
+        )
+    return spectrum
+
+
 def moving_modes(method: Method, curvatures: Any) -> Spectrum:
     """The modes that move. Flat directions stay where they start, unless weight decay pulls on them."""
     spectrum = as_spectrum(curvatures)
@@ -135,7 +146,7 @@ def local_rate(method: Method, curvatures: Any, delay: int = 0) -> float:
     >>> round(cm.local_rate(cm.GradientDescent(1.0), [0.1, 0.5, 1.0]), 6)
     0.9
     """
-    return slowest_mode(method, curvatures, delay)[0]
+    return slowest_mode(method, settled_spectrum(curvatures), delay)[0]
 
 
 def worst_margins(method: Method, curvatures: Any, delay: int = 0) -> Margins:

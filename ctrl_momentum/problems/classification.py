@@ -156,6 +156,11 @@ class SoftmaxRegression(Classifier, ClassScores):
         self.outputs = len(labels)
         return index
 
+    @cached_property
+    def steepest(self) -> float:
+        """A bound on the curvature anywhere. It is met where two classes compete, and not at zero, where all do."""
+        return self.outputs / 2 * (self.spectrum(self.start).greatest - self.l2) + self.l2
+
     def _is_own(self, y: Array) -> Array:
         return y[..., None, :] == np.arange(self.outputs)[:, None]
 

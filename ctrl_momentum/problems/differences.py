@@ -47,7 +47,7 @@ def _neighbours(gradient: Product, x: Array, direction: Array, steps: Array) -> 
 
 
 def slope_along(gradient: Product, x: Array, direction: Array, round_off: float) -> Slope:
-    """The Hessian times `direction`, whose largest entry is 1."""
+    """The Hessian times `direction`, whose entries are at most 1."""
     size = float(np.abs(x * direction).max())
     # On a function of unit scale, this step balances the two errors, and leaves each near round_off^(2/3).
     usual = _RATIO * 2.0 ** np.round(np.log2(round_off ** (1 / 3) * max(size, 1.0)))
@@ -81,7 +81,7 @@ def differenced_hessian(gradient: Product, x: Array, round_off: float) -> tuple[
 
 def differenced_product(gradient: Product, x: Array, round_off: float) -> tuple[Product, float]:
     """The Hessian's product, with the step that suits a random direction, and its relative error."""
-    trial = slope_along(gradient, x, np.random.default_rng(0).choice([-1.0, 1.0], len(x)), round_off)
+    trial = slope_along(gradient, x, np.random.default_rng(0).uniform(-1, 1, len(x)), round_off)
 
     def product(v: Array) -> Array:
         return _central(gradient, x, v, trial.step / (np.abs(v).max() or 1.0))

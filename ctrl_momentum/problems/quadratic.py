@@ -6,6 +6,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.rounding import entry_errors
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, diagonal_spectrum
 
@@ -41,15 +42,17 @@ class Quadratic(Problem):
         self._is_explicit = not hasattr(self.matrix, "matvec")
         if not self._is_explicit:
             self.dense_limit = _MAX_PROBED_UNKNOWNS
-        elif not self.is_diagonal and self.dimension <= self.dense_limit:
-            self._flatten_rounding()
+        elif not self.is_diagonal:
+            self._tidy()
 
-    def _flatten_rounding(self) -> None:
-        """Take out curvature that only rounding made, so that real runs do not creep along it either."""
-        written = self.matrix if self.is_dense else self.matrix.toarray()
-        if (errors := entry_errors(written)) is None:
+    def _tidy(self) -> None:
+        """Take out the asymmetry and the curvature that only rounding made, so that real runs do not creep along it."""
+        given = self.matrix
+        if (given != given.T).sum():
+            self.matrix = (given + given.T) / 2
+        if given.shape[0] > self.dense_limit or (errors := entry_errors(dense(given))) is None:
             return
-        self._spectrum = spectrum = dense_spectrum(written, errors=errors)
+        self._spectrum = spectrum = dense_spectrum(dense(self.matrix), errors=errors)
         if spectrum.flat and spectrum.vectors is not None:
             rebuilt = spectrum.vectors * spectrum.curvatures @ spectrum.vectors.T
             self.matrix, self.is_dense = (rebuilt + rebuilt.T) / 2, True
@@ -143,4 +146,4 @@ def _checked(hessian: Any) -> Any:
         )
     if sparse and hessian.count_nonzero() == np.count_nonzero(hessian.diagonal()):
         return hessian.diagonal()
-    return (hessian + hessian.T) / 2 if difference.max() else hessian
+    return hessian

@@ -12,7 +12,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite, number, one_of, positive, whole
 from ctrl_momentum.linear.loop import MAX_DELAY
-from ctrl_momentum.linear.spectral import as_spectrum
+from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.tracing import trace, trace_phases
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -155,7 +155,9 @@ def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, A
         if name in job.axes:
             raise InputError(f"{job.metric} does not depend on {name}; sweep it with an actual metric")
     if "batch_size" not in job.axes and greatest["batch_size"] is None:
-        return dataclasses.replace(job, spectrum=as_spectrum(problem))
+        # The gain margin is set by the greatest curvature, which always converges.
+        spectrum = as_spectrum(problem) if job.metric == "gain_margin" else settled_spectrum(problem)
+        return dataclasses.replace(job, spectrum=spectrum)
     if job.metric != "rate" or "curvature" in job.axes or greatest["curvature"] != 1:
         raise InputError("with batch_size, only the rate (in mean square) is predicted, at the problem's own curvature")
     checked_batch_size(as_problem(problem), greatest["batch_size"])

@@ -76,7 +76,7 @@ def test_growth_gives_the_positive_curvature_that_causes_it():
         ([1, 50, 1e20, np.inf, np.nan], "unstable", 3),
         ([np.nan] * 3, "unstable", 0),
         (np.r_[2 * 0.9 ** STEP[:40], [np.nan] * 30], "unstable", 40),
-        (np.r_[2 * 0.9 ** STEP[:20], np.nan, 0.2 * 0.9 ** STEP[:40]], "spiking", None),
+        (np.where(STEP == 20, np.nan, (1 + STEP) ** -0.5), "spiking", None),
         (30 * 1.3 ** STEP[:12], "unstable", None),
         (np.r_[1 + (1 + STEP) ** -0.5, 5, 900], "unstable", None),
         (np.r_[np.linspace(3, 1, 100), np.linspace(1, 2.5, 100)], "rising", None),

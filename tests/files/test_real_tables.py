@@ -187,7 +187,7 @@ def test_libsvm_is_read_as_scikit_learn_writes_it(cli_json, tmp_path, zero_based
     windows = b"\xef\xbb\xbf" + content.replace(b"\n", b" \r\n\r\n")
     for file in (tmp_path / "a9a", saved(tmp_path, gzip.compress(content), "a.gz"), saved(tmp_path, windows, "a.txt")):
         problem = cm.read_data(file)
-        assert (problem.X, problem.y) == (pytest.approx(X), pytest.approx(y > 0))
+        assert (problem.X, problem.y) == (pytest.approx(X), pytest.approx((y + 1) / 2))
     assert cli_json("report", "--data", tmp_path / "a9a", "--l2", 0.1)["loss"] == "logistic"
 
 

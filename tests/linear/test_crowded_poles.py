@@ -91,3 +91,12 @@ def test_sweep_cells_with_crowded_poles_have_the_step_figures_of_a_plain_loop(mo
 def test_crowded_poles_that_are_unstable_never_settle():
     assert np.abs(smoothed_errors(5e-4, 5e-4, 0, 100_000)).max() > 10
     assert cm.feedback_loop(Smoothed(5e-4, 5e-4)).step_info().settling_steps == np.inf
+
+
+def test_a_cluster_that_floats_throw_out_of_the_circle_is_still_stable():
+    loop = cm.feedback_loop(Smoothed(1e-5, 1e-4))
+    with mpmath.workdps(60):
+        offsets = mpmath.polyroots([1, 4e-4, 6e-8, 4e-12, 1e-16, 1e-21], maxsteps=500, extraprec=200)
+    assert 1 - loop.rate == pytest.approx(float(1 - max(abs(1 + offset) for offset in offsets)), rel=1e-2)
+    with pytest.raises(cm.InputError, match="too close together"):
+        _ = loop.margins

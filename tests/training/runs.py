@@ -80,7 +80,7 @@ RECIPES = {
         (adamw(0.02), 64, lambda o: lr_scheduler.CyclicLR(o, 1e-3, 0.04, 90, cycle_momentum=False)),
     ],
     "unshuffled": [(sgd(0.05, 0), 64), (sgd(0.02), 128), (adamw(3e-3), 80), (sgd(0.05), 32)],
-    "spiking": [(sgd(0.1), 64, kick(25, 3)), (adamw(0.01), 64, kick(30, 2)), (sgd(0.1), ROWS, kick(90, 6))],
+    "spiking": [(sgd(0.1), 64, kick(25, 3)), (adamw(0.01), 64, kick(30, 2)), (sgd(0.1), ROWS, kick(60, 6))],
     "dead": [
         *((sgd(lr), size) for lr, size in ((2.5, 64), (4, ROWS), (0.7, 8), (6, 128))),
         *((adamw(lr), 64) for lr in (1, 3)),

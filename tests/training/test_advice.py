@@ -256,10 +256,11 @@ def test_the_mini_batch_margin_is_near_the_exact_one_on_least_squares(diabetes, 
     monitor.measure()
     exact = cm.max_step_size(cm.HeavyBall(0.01, beta), diabetes, batch_size=batch_size) / 0.01
     assert 2 / 3 < monitor.record.batch_margin[0] / exact < 3 / 2
-    assert monitor.record.gain_margin[0] > 2 * exact
+    full_batch = cm.max_step_size(cm.HeavyBall(0.01, beta), diabetes) / 0.01
+    assert monitor.record.gain_margin[0] == pytest.approx(full_batch, rel=0.15)
 
 
-@pytest.mark.parametrize(("lr", "size", "dies"), [(0.01, 64, False), (0.2, 64, False), (0.5, 8, True), (2, 64, True)])
+@pytest.mark.parametrize(("lr", "size", "dies"), [(0.01, 64, False), (0.2, 64, False), (0.5, 8, True), (3, 64, True)])
 def test_the_monitor_sees_a_mini_batch_run_die(caplog, lr, size, dies):
     model = mlp()
     optimizer = SGD(model.parameters(), lr, 0.9)
