@@ -387,7 +387,9 @@ class Assessment(Result):
             # On a convex problem, a lesser curvature only slows a loop that is stable at every lower gain.
             only_slower = self.problem.convex and self.margins.stable_factors[0] == 0 and self.gain_margin > 1
             return True if only_slower or self.outcome == "converged" else None
-        return self.locally_stable
+        # A classifier's gradients are bounded, so rare bad batches only throw it about. The real run has decided.
+        is_only_thrown = bool(self.batch_size) and not self.problem.quadratic and self.slowest[0] < 1
+        return is_only_thrown or self.locally_stable
 
     @cached_property
     def verdict(self) -> str:

@@ -1,6 +1,7 @@
 """What a saved loss curve or trajectory says: first the plain facts, and then the loop that made it, if one fits."""
 
 import cmath
+import dataclasses
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -117,7 +118,9 @@ class LogDiagnosis(Result):
         if cmath.phase(pole) > 0 and np.isfinite(sizes).all():
             # The crests of an oscillation are no spikes or relapses, so its envelope is judged.
             sizes = maximum_filter1d(sizes, math.ceil(2 * math.pi / cmath.phase(pole)) + 1)
-        return find_trend(sizes, steps, may_guess=self.is_loss)
+        facts = find_trend(sizes, steps, may_guess=self.is_loss)
+        # A pole that fits the first rows shows that they are a decay.
+        return facts if cmath.isnan(pole) else dataclasses.replace(facts, starts_too_late=False)
 
     @property
     def trend(self) -> str:

@@ -31,6 +31,8 @@ from ctrl_momentum.training.trials import Bench, Trainer, Training
 STEPS = 300
 # A default run is stretched to three times its warm-up, or to its schedule's end, up to this length.
 _MOST_DEFAULT_STEPS = 3000
+# Fewer steps than this show no trend, even where a schedule ends sooner.
+_FEWEST_DEFAULT_STEPS = 30
 _MOST_STEPS = 10**6
 # With this few parameters the whole Hessian costs no more than a search for its top.
 _FEW_PARAMETERS = 40
@@ -86,7 +88,7 @@ def _steps_to_peak(setting: Setting) -> int:
 def _usual_steps(setting: Setting) -> int:
     left = setting.schedule.steps_left if setting.schedule else math.inf
     if left <= _MOST_DEFAULT_STEPS:
-        return max(int(left), 1)
+        return max(int(left), _FEWEST_DEFAULT_STEPS)
     return min(max(STEPS, 3 * _steps_to_peak(setting)), _MOST_DEFAULT_STEPS)
 
 
@@ -199,7 +201,7 @@ class NetworkAssessment(Assessment):
 
     @property
     def headline(self) -> str:
-        return self.training.trend.sentences("the training loss")[0]
+        return self.training.sentences[0]
 
     @cached_property
     def explanation(self) -> list[str]:
@@ -207,7 +209,7 @@ class NetworkAssessment(Assessment):
 
     def _findings(self) -> Iterator[str]:
         training, problem = self.training, self._bench.problem
-        yield from training.trend.sentences("the training loss")
+        yield from training.sentences
         batches = f"batches of {self.batch_size:,}" if self.batch_size else "all of the one batch given"
         yield (
             f"That is a real run of {training.steps:,} steps on a copy of the model, as {problem.reading.words} "
@@ -291,11 +293,15 @@ class NetworkDiagnosis(NetworkAssessment, Diagnosis):
         if winner is None:
             return "No setting is recommended, because none of the steps tried worked either."
         schedule = self._bench.setting.schedule
-        scaled = f" Multiply the rates given to your scheduler, such as max_lr, by {winner.factor:.3g} too."
+        how = ""
+        if schedule and schedule.is_under_way:
+            how = " That is for going on from these weights and this point of the schedule, and not for a new run."
+        elif schedule and schedule.scheduler:
+            how = f" Multiply the rates given to your scheduler, such as max_lr, by {winner.factor:.3g} too."
         return (
             f"Recommended: a step of {winner.step_size:.3g}, which is {winner.factor:.3g} times yours. "
-            f"Its held-out loss is {_score(winner)}, where yours is {_score(own)}."
-        ) + scaled * bool(schedule and schedule.scheduler)
+            f"Its held-out loss is {_score(winner)}, where yours is {_score(own)}.{how}"
+        )
 
 
 def _score(run: Training) -> str:

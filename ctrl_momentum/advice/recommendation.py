@@ -22,6 +22,10 @@ from ctrl_momentum.runs.source import GradientSource
 #: A trial is done when the gradient has shrunk by this factor.
 TRIAL_GOAL = 1e-8
 _LEAST_STEPS = 200
+# A run that is caught in a cycle shows it within this many steps.
+_MOST_PASTED_STEPS = 3000
+# Python's share of a step takes as long as this many multiplications.
+_STEP_OVERHEAD = 100_000
 # With fewer values than this, a trial takes a small fraction of a second.
 _SMALL_DATA = 100_000
 
@@ -82,14 +86,16 @@ def recommend(terrain: Terrain, source: GradientSource, decay: float) -> Trial |
         return None
     steps = max(steps_to_show(candidates[0][0], problem, size, decades=11, kept=False), _LEAST_STEPS)
     # On a quadratic the model is exact, so its first choice stands. Elsewhere the runs decide, if they are cheap.
-    several = not problem.quadratic and steps * gradient_work(problem, size) < 5e8
+    several = not problem.quadratic and steps * (gradient_work(problem, size) + _STEP_OVERHEAD) < 5e8
     first = [pair for pairs in ranked for pair in pairs[:6:2]] if several else candidates[:1]
 
-    def tried(rate: float, method: Method, start: Array = terrain.start) -> Trial:
-        return _try(method, rate, terrain, source, decay, steps, start)
+    def tried(rate: float, method: Method) -> Trial:
+        return _try(method, rate, terrain, source, decay, steps, terrain.start)
 
     def works_as_pasted(trial: Trial) -> bool:
-        return trial.works and all(tried(trial.rate, trial.method, start).works for start in _pasted_starts(terrain))
+        length = min(steps, _MOST_PASTED_STEPS)
+        others = (_try(trial.method, trial.rate, terrain, source, decay, length, x) for x in _pasted_starts(terrain))
+        return trial.works and all(other.works for other in others)
 
     trials = sorted((tried(*pair) for pair in first), key=lambda trial: (trial.steps, trial.loss))
     # If those fail, the curvature on the way is greater than at either end, or there is too much momentum.

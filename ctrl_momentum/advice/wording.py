@@ -134,14 +134,14 @@ def _cause(found: Any) -> str:
         is_rough = found.curvature_uncertainty[0] > SETTLED * abs(found.curvature_min)
         negative = "a curvature is negative" if is_rough else f"the curvature {found.curvature_min:.4g} is negative"
         return f"{negative}, so this is a saddle or a maximum, and no step size converges to it."
-    if found.locally_stable is not False or found.refusal or found.terrain.at_minimizer is None:
+    by_the_run = found.locally_stable is not False or (rate < 1 and not found.problem.quadratic)
+    if by_the_run or found.refusal or found.terrain.at_minimizer is None:
         local = "the loop is stable at the minimiser, but " if found.locally_stable and not found.refusal else ""
         cure = f" The step must be below {found.max_step_size:.6g}." if found.headroom < 1 and not found.refusal else ""
         return f"{local}the real run {found.outcome} from this start.{cure}"
     if rate < 1:
-        effect = "the mean squared error grows" if found.problem.quadratic else "the run is thrown off the minimiser"
         return (
-            f"with batches of {found.batch_size} {effect}, although the full batch is stable. "
+            f"with batches of {found.batch_size} the mean squared distance grows, although the full batch is stable. "
             f"The step must be below {found.max_step_size:.6g}."
         )
     growth = "never dies away" if rate < 1 + 1e-12 else f"grows by a factor of {rate:.6g} a step"

@@ -13,7 +13,7 @@ from ctrl_momentum.linear.systems import damping
 
 #: Fewer rows cannot separate modes, and more cost time without making the fit surer.
 MIN_POINTS, MAX_POINTS = 20, 20_000
-# A fit that leaves under this share of each value has found the log's own law, and not just a curve through it.
+# A fit that leaves under this share of one value in all has found the log's own law, and not just a curve through it.
 _EXACT_MISFIT = 1e-3
 # In a noisy log, an oscillation counts if the fit leaves under this share of each value, and if its energy is at
 # least this share of all that the fit leaves.
@@ -46,7 +46,7 @@ class EvenLog:
         poles, turns = modes.poles, np.abs(np.angle(modes.poles)) * len(self.values) / (2 * math.pi)
         oscillates = (turns > 1.5) & (damping(poles) < 0.5) & (np.abs(poles) > 0.3)
         oscillates &= (modes.errors < 0.05 * np.abs(np.angle(poles))) & (modes.energies > 1e-4 * modes.energies.max())
-        if modes.misfit < _EXACT_MISFIT**2:
+        if self._is_exact:
             # The square of even a well-damped oscillation has a real mode beside it, which is no pole of the loop.
             oscillates |= (poles.imag > 1e-6) & (np.abs(poles) > (1 - 1e-3) * np.abs(poles).max())
         if oscillates.any():
@@ -56,21 +56,23 @@ class EvenLog:
         is_sure = modes.errors[slowest] < 0.1 * abs(1 - abs(poles[slowest])) and turns[slowest] < 1.5
         return complex(abs(poles[slowest]) if is_sure and self._is_geometric(modes, slowest) else math.nan)
 
+    @property
+    def _is_exact(self) -> bool:
+        """Judged by the whole misfit and not its mean, which a long flat tail would dilute."""
+        return self.modes is not None and self.modes.misfit * len(self.values) < _EXACT_MISFIT**2
+
     def _rings(self, modes: Modes, mode: int) -> bool:
         """A loop's oscillation dies away or grows. One that is forced, by the data's order or a schedule, does not."""
         change = abs(math.log(abs(modes.poles[mode]))) * len(self.values)
-        is_exact = modes.misfit < _EXACT_MISFIT**2
+        is_exact = self._is_exact
         stands_out = modes.energies[mode] > _DOMINANT * modes.misfit * len(self.values)
         if not (is_exact or (stands_out and modes.misfit < _NOISY_MISFIT**2)):
             return False
         if not self.is_loss:
             return is_exact or change > 0.5
         # The bumps on the way down from a spike can be fitted too, though not exactly.
-        if (
-            not is_exact
-            and abs(modes.poles[mode]) < 1
-            and self.values.max() > self.values[0, 0] + np.ptp(self.values) / 4
-        ):
+        has_spiked = self.values.max() > self.values[0, 0] + np.ptp(self.values) / 4
+        if has_spiked and abs(modes.poles[mode]) < 1 and not is_exact:
             return False
         # A ringing loss is a square, so it swings all the way down to its floor. A pattern only ripples it.
         if self.repeat and not self._swings_to_its_floor(modes, mode):
@@ -82,7 +84,7 @@ class EvenLog:
         if (modes.poles.imag > 1e-9).sum() >= max(self.repeat // 2, 2):
             return False
         first_swings = (self.values[:, 0] - self.values.min())[: math.ceil(8 * math.pi / np.angle(modes.poles[mode]))]
-        return modes.misfit < _EXACT_MISFIT**2 or bool(first_swings.min() < 0.1 * first_swings.max())
+        return self._is_exact or bool(first_swings.min() < 0.1 * first_swings.max())
 
     def _is_geometric(self, modes: Modes, mode: int) -> bool:
         """Any smooth curve is near a sum of decays. The slowest is real only if it alone holds for a tenfold change."""

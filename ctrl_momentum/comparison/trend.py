@@ -17,6 +17,8 @@ FAILED = ("unstable", "collapsed", "rising")
 _BLOWN_UP = 10.0
 # Medians are taken over about this many stretches, or fewer and longer ones until each is sure to a tenth.
 _STRETCHES, _FEWEST_STRETCHES, _STRETCH_ERROR = 40, 8, 0.1
+# This many rows in a row are no accident of one batch.
+_LAST_ROWS = 3
 # Standard deviations for a real change. The least of forty medians is itself over two below their level.
 _SIGMAS = 5.0
 # Restarts and cyclic schedules give back about a tenth of the fall. A run that gives back this much has failed.
@@ -30,6 +32,8 @@ _SPIKE_RATIO, _SPIKE_SHARE = 1.25, 0.05
 # A classifier that ignores its input has a loss of ln(classes), to half a percent where they are about balanced.
 # Few class counts are tried, since a healthy loss may rest near one of many by chance.
 _USUAL_CLASSES, _AT_CHANCE = (2, 10, 100, 1000), 0.005
+# A log with more rows than this is one of steps, whose first row is the true start.
+_MOST_EPOCHS = 100
 # With more scatter than this, or further above, a level says nothing about chance.
 _ROUGHEST_CHANCE = 0.25
 
@@ -53,7 +57,7 @@ class Trend(Result):
     chance_classes
         The number of classes whose chance level the loss rests at, or 0.
     starts_too_late
-        Whether the log begins when the loss is already level and noisy, so that it cannot tell how the run went.
+        Whether the loss is level from the log's first rows, so that it cannot tell how the run went.
     ignores_inputs
         For a network that was at hand: whether it gives one output for every input.
     """
@@ -84,10 +88,12 @@ class Trend(Result):
             told.append(f"It has {self._spikes()}.")
         if self.name == "spiking":
             told.append(f"Overall, {self._change(subject)}.")
+        if self.chance_classes and self.peak < _SPIKE_RATIO * self.start < 1.4 * self.end:
+            told.append("It never spiked, so the step may be far too small and not too large.")
         if self.stable is None:
             told.append(
                 "The log shows no gradual fall, so a run that had converged and one that had died by its first rows "
-                "would look alike. Log from the first step."
+                "would look alike. Log every step, from the first."
             )
         return told
 
@@ -95,7 +101,7 @@ class Trend(Result):
         start, end, best, peak = (f"{value:.4g}" for value in (self.start, self.end, self.best, self.peak))
         since = f"step {self.failed_at:,.0f}"
         if self.overflowed:
-            before = "" if math.isnan(self.start) else f", after starting at {start} and reaching {peak}"
+            before = "" if math.isnan(self.start) else f". It started at {start}, and was {best} at best"
             return f"{subject} is NaN or infinite from {since}{before}"
         if self.ignores_inputs:
             return f"the network is dead, with one output for every input. From {start}, {subject} went to {end}"
@@ -173,6 +179,8 @@ class _Curve:
         self.scatter = _scatter(self.heights[-max(count // 2, _STRETCHES // 2) :])
         rows = max(count / _STRETCHES, min((self.scatter / _STRETCH_ERROR) ** 2, count / _FEWEST_STRETCHES), 1)
         self.stretches = np.array_split(np.arange(count), max(int(count / rows), 1))
+        if self._ends_in_a_leap():
+            self.stretches[-1:] = np.split(self.stretches[-1], [-_LAST_ROWS])
         self.levels = np.array([np.median(self.heights[rows]) for rows in self.stretches])
         # Noise that lingers, as momentum makes it, shows only between the stretches.
         lingering = min(_scatter(self.levels[len(self.levels) // 4 :]), _STRETCH_ERROR)
@@ -180,6 +188,15 @@ class _Curve:
         self.start, self.start_error = self._start()
         self.end = float(self.levels[-1])
         self.best = min(float(self.levels.min()), self.start)
+
+    def _ends_in_a_leap(self) -> bool:
+        """Whether the last rows are all above the later half of the log, and back near its start. A run is often
+        stopped as it explodes, and the median of a whole stretch would hide that."""
+        before = self.heights[len(self.heights) // 2 : self.stretches[-1][0]]
+        if len(self.stretches[-1]) <= _LAST_ROWS or not len(before):
+            return False
+        last = self.heights[-_LAST_ROWS:].min()
+        return bool(last > np.quantile(before, 0.99) + self.scatter and last > self.heights[0] - math.log(2))
 
     def _start(self) -> tuple[float, float]:
         """The first row's height, steadied by the next few if the log is noisy, and its standard error."""
@@ -193,7 +210,8 @@ class _Curve:
         return float(start), scatter / math.sqrt(min(rows, len(head)))
 
     def loss(self, height: float) -> float:
-        return float(math.exp(height) - self.offset)
+        # Beside a huge offset, the first loss would be lost in round-off.
+        return float(self.losses[0] if height == self.heights[0] else math.exp(height) - self.offset)
 
     def _step_of(self, stretch: int) -> float:
         return float(self.steps[self.stretches[stretch][0]])
@@ -248,7 +266,8 @@ class _Curve:
         since = int(np.flatnonzero(self.levels <= midway).max(initial=-1)) + 1
         since = min(since, len(self.levels) - 1)
         # A blow-up may be too recent to show in a median.
-        explodes = self.heights[-1] - self.start > math.log(_BLOWN_UP) + _SIGMAS * self.scatter
+        usual_top = np.quantile(self.heights[:-1], 0.9) if len(self.heights) > 1 else self.start
+        explodes = self.heights[-1] > max(self.start, usual_top) + math.log(_BLOWN_UP)
         runs_away_below = self.losses[-1] < -1e6 * (abs(self.losses[0]) + 1)
         blown_up = self.end - self.start > max(math.log(_BLOWN_UP), 4 * math.hypot(self.start_error, self.error))
         if blown_up or explodes or runs_away_below:
@@ -258,6 +277,11 @@ class _Curve:
         # Thrown off in its first steps, the run came back no lower than it started.
         if spikes and spikes[0] <= self.steps[len(self.steps) // 5] and self.end > self.start + math.log(NO_PROGRESS):
             return "collapsed", spikes[0]
+        # After a far higher throw, even half the start is no recovery: guessing the commonest class gives that.
+        top = int(np.argmax(self.heights))
+        is_early_throw = top <= len(self.heights) // 5 and self.heights[top] > self.start + math.log(_BLOWN_UP)
+        if is_early_throw and self.end > self.start - math.log(2) and self.heights[top] > usual_top + math.log(3):
+            return "collapsed", float(self.steps[top])
         return "", math.nan
 
     def _has_relapsed(self, since: int, midway: float) -> bool:
@@ -294,21 +318,27 @@ class _Curve:
 
     @property
     def is_abrupt(self) -> bool:
-        """Whether the loss is at its last level, to within its noise, from its third row on."""
-        return len(self.heights) > 2 and bool(abs(np.median(self.heights[2:7]) - self.end) < 3 * self.scatter)
+        """Whether the loss is at its last level, to within its noise or 3 %, from its third row on."""
+        return len(self.heights) > 2 and bool(
+            abs(np.median(self.heights[2:7]) - self.end) < max(3 * self.scatter, 0.03)
+        )
 
     @property
     def starts_too_late(self) -> bool:
-        """Whether all that the loss did, it did before the log began, and it has only scattered widely since."""
-        unchanged = bool((np.abs(self.levels[1:] - self.end) < _SIGMAS * self.error).all())
-        # A fall of a hundredfold within a row or two may be the tail of a blow-up.
-        unexplained = not self.fell or self.heights[0] - self.end > 2 * math.log(_BLOWN_UP)
-        return self.steps[0] > 1 and self.scatter > _STRETCH_ERROR and self.is_abrupt and unchanged and unexplained
+        """Whether all that the loss did, it did before the log began, or within its first rows."""
+        band = max(_SIGMAS * self.error, 0.05)
+        if len(self.heights) < _FEWEST_STRETCHES or not self.is_abrupt or np.ptp(self.levels[2:]) > 2 * band:
+            return False
+        # A high row or two and then no progress is also what the mean over an epoch makes of a blow-up.
+        falls_at_once = self.heights[0] - self.end > max(_SIGMAS * self.scatter, math.log(_SPIKE_RATIO))
+        if falls_at_once and self.scatter > 0 and abs(self.heights[2] - self.end) < 0.1 * (self.heights[0] - self.end):
+            return len(self.heights) <= _MOST_EPOCHS or self.steps[0] > 1
+        return self.steps[0] > 1 and self.scatter > _STRETCH_ERROR and not self.fell
 
     def chance_classes(self) -> int:
         """The number of classes at whose chance level the loss has rested for most of the log, or 0."""
         late = self.losses[len(self.losses) // 4 :]
-        if len(self.losses) < 2 * _FEWEST_STRETCHES or late.min() <= 0:
+        if len(self.losses) < _FEWEST_STRETCHES or late.min() <= 0:
             return 0
         earlier, later = (np.median(half) for half in np.array_split(late, 2))
         doubt = 2 * self.scatter / math.sqrt(len(late))
@@ -317,7 +347,7 @@ class _Curve:
         # Large steps keep a dead network's biases jumping, which lifts the loss by a few times its scatter.
         # That is only allowed for if the loss never fell gradually, as a healthy one does.
         for classes in _USUAL_CLASSES:
-            lift = min(8 * self.scatter, _ROUGHEST_CHANCE) if self.is_abrupt and classes > 2 else 0.0
+            lift = float(np.clip(8 * self.scatter, 0.05, _ROUGHEST_CHANCE)) if self.is_abrupt and classes > 2 else 0.0
             first, last = (loss / math.log(classes) - 1 for loss in (self.losses[0], later))
             rests = -_AT_CHANCE - doubt < last < _AT_CHANCE + doubt + lift and self.scatter < _ROUGHEST_CHANCE
             # A new classifier starts a few percent above chance.

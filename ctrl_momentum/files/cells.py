@@ -11,10 +11,11 @@ from ctrl_momentum.checks import Array, InputError
 #: These mean "no value" in any column.
 BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "?"})
 #: Among numbers, so do these. Among labels they are labels.
-MISSING = BLANKS | {"none", "-", "–", "—", ".", "-nan", "+nan"}
+MISSING = BLANKS | {"none", "-", "–", "—", ".", "..", ":", "\\n", "-nan", "+nan"}
 
 _NUMBER = re.compile(
-    r"[(+\-−–]?[$€£¥]?-?\s?(\d[\d.,'’_\s]*|[.,]\d+)([ed][+\-−]?\d+)?\s?[%$€£)\-]?|[+-]?inf(inity)?", re.I
+    r"[(+\-−–]?[$€£¥]?-?\s?(\d(?:[\d.,'’_]|\s(?=\d{3}(?!\d)))*|[.,]\d+)([ed][+\-−]?\d+)?\s?[%$€£)\-]?|[+-]?inf(inity)?",
+    re.I,
 )
 _SURE_COMMA = re.compile(
     r"[+\-−]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,})?,\d+|\d{1,3}([.\s'’]\d{3})+,\d+|\d*,\d+(?=[ed]))([ed][+\-−]?\d+)?", re.I
@@ -64,8 +65,14 @@ def find_decimal(cells: Iterable[str], separator: str) -> str:
 
 def parse_numbers(text: pd.Series, decimal: str) -> Array:
     """Trimmed cells as floats, and NaN where one is no number. 12% is 0.12, and (5) is −5, as in a spreadsheet."""
+    # A column of labels has few distinct cells, and each is parsed once.
+    places, distinct = text.fillna("").factorize()
+    return _parse_distinct(pd.Series(distinct, dtype="string"), decimal)[places]
+
+
+def _parse_distinct(text: pd.Series, decimal: str) -> Array:
     group = "." if decimal == "," else ","
-    text = text.fillna("").str.lower().replace({"true": "1", "false": "0"}).str.replace("[−–]", "-", regex=True)
+    text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("[−–]", "-", regex=True)
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     is_percent = text.str.endswith("%").to_numpy(dtype=bool)
     text = text.str.replace(f"[{_SPACES}]?[%$€£¥][{_SPACES}]?", "", regex=True)

@@ -109,7 +109,7 @@ def _from_table(table: Table, target: int, drop: list[str]) -> _Data:
         raise InputError(f"{table.names[target]!r} is both the target and dropped; take it out of --drop")
     y, labels = table.numbers(target), None
     if y is None:
-        places, labels = levels_of(table.words(target))
+        places, labels = levels_of(table, target)
         y = np.where(places < 0, np.nan, places)
     names, sources, columns = zip(*features_of(table, target, dropped), strict=True)
     X, y = _complete_rows(table, np.array(columns).T, y, [*sources, target])
@@ -162,7 +162,8 @@ def _loss_for(data: _Data, loss: str | None, regression_loss: str) -> type[Regre
     if loss == "logistic":
         if len(values) != 2:
             raise InputError(f"{has}, but the logistic loss needs two; softmax takes more")
-        data.notes.append(f"Used the logistic loss, with {classes[1]!r} as 1 and {classes[0]!r} as 0.")
+        coding = "" if classes == [0, 1] else f", with {classes[1]!r} as 1 and {classes[0]!r} as 0"
+        data.notes.append(f"Used the logistic loss for the target's two values{coding}.")
     elif loss == "softmax":
         # Labels that hardly recur are names, or numbers that could not be read.
         if not 2 <= len(values) <= min(MAX_CLASSES, max(len(data.y) / 2, 3)):

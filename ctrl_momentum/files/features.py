@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 
 import numpy as np
-import pandas as pd
 
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.files.cells import is_date, parse_numbers
@@ -39,7 +38,7 @@ def features_of(table: Table, target: int, dropped: set[int]) -> list[tuple[str,
         role, values = ("dropped", None) if column in dropped else _role(table, column)
         roles[role].append(name)
         if role == "levels":
-            features += [(f"{name}={level}", column, ones) for level, ones in _one_hot(table.words(column))]
+            features += [(f"{name}={level}", column, ones) for level, ones in _one_hot(table, column)]
         elif values is not None:
             features.append((name, column, values))
     table.notes.extend(note.format(listed(roles[role], MOST_NAMED)) for role, note in _NOTES.items() if roles[role])
@@ -97,18 +96,22 @@ def _text_role(table: Table, column: int) -> str | None:
     return "codes" if len(codes) > 1 and 2 * len(codes) > sample.nunique() else None
 
 
-def levels_of(words: pd.Series) -> tuple[Array, list[str]]:
+def levels_of(table: Table, column: int) -> tuple[Array, list[str]]:
     """Each row's place among the levels, or −1 if it is blank; and the levels as first written, in sort order.
 
-    Levels that differ only in letter case are one.
+    Levels that differ only in letter case are one, unless case is all that the column has, as with AA, Aa and aa.
     """
-    places, _ = words.str.casefold().factorize(sort=True)
+    words = table.words(column)
+    folded = words.str.casefold()
+    places, levels = (folded if folded.nunique() > 1 else words).factorize(sort=True)
+    if len(levels) < words.nunique():
+        table.notes.append(f"Took values of column {table.names[column]!r} that differ only in letter case as one.")
     known, first = np.unique(places, return_index=True)
     return np.asarray(places), words.iloc[first[known >= 0]].tolist()
 
 
-def _one_hot(words: pd.Series) -> list[tuple[str, Array]]:
+def _one_hot(table: Table, column: int) -> list[tuple[str, Array]]:
     """A column of zeros and ones for each level. A blank is a level too, so that its row is kept."""
-    places, levels = levels_of(words)
+    places, levels = levels_of(table, column)
     named = [*enumerate(levels), *[(-1, "(blank)")] * bool((places < 0).any())]
     return [(level, (places == place).astype(float)) for place, level in named]

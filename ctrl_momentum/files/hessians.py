@@ -75,18 +75,24 @@ def _read_matrix_market(text: str) -> Any:
     import scipy.io
 
     content = _plain_entries(text).encode()
-    rows, columns, entries, form, field, _ = scipy.io.mminfo(io.BytesIO(content))
+    rows, columns, entries, form, field, symmetry = scipy.io.mminfo(io.BytesIO(content))
     limit = MAX_SPARSE_UNKNOWNS if form == "coordinate" or 1 in (rows, columns) else MAX_DENSE_UNKNOWNS
     if max(rows, columns) > limit or entries > MAX_DENSE_UNKNOWNS**2:
         raise InputError(f"it is {rows:,} by {columns:,} with {entries:,} entries; the limit is {limit:,} unknowns")
     if field not in ("real", "double", "integer"):
         raise InputError(f"its entries are of the type {field!r}; a Hessian needs real numbers")
-    return scipy.io.mmread(io.BytesIO(content.replace(b" integer ", b" real ", 1)), spmatrix=False)
+    matrix = scipy.io.mmread(io.BytesIO(content.replace(b" integer ", b" real ", 1)), spmatrix=False)
+    if form == "coordinate" and symmetry == "symmetric":
+        # SciPy appends the mirror images to the entries as written, and would add an entry to its own mirror image.
+        row, column = (index[:entries].astype(np.int64) for index in matrix.coords)
+        if np.isin((row * rows + column)[row < column], (column * rows + row)[row > column]).any():
+            raise InputError("it is marked symmetric but lists both triangles; mark it general, or keep one")
+    return matrix
 
 
 def _plain_entries(text: str) -> str:
     """The text with Fortran's exponents as E. Any other odd entry is refused: SciPy would read its first digits."""
-    text = text.replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     head = re.match(r"\s*((?:[ \t]*(?:%.*)?\n)*)", text)
     assert head is not None
     body = text[head.end() :].replace("D", "e").replace("d", "e")

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ctrl_momentum.checks import InputError
-from ctrl_momentum.files.cells import is_text, looks_numeric
+from ctrl_momentum.files.cells import MISSING, is_text, looks_numeric
 
 WHITESPACE = r"\s+"
 # A cell of a row of units: anything in brackets, a symbol, or a short word such as kg or m/s.
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\d\s]{0,3}(/[^\d\s]{1,3})?\^?\d?|years|days|hours|count|text|number", re.I)
+
+_YEAR = re.compile(r"(18|19|20)\d\d")
 
 Rows = list[list[str]]
 #: Whether a cell is the name of a column that the caller is looking for.
@@ -47,9 +49,15 @@ def find_separator(lines: list[str]) -> str:
         rows = [row for row in late if len(row) > 1]
         if 2 * len(rows) > len(late):
             if any(looks_numeric(cell) for row in rows for cell in row):
-                return separator
+                return WHITESPACE if separator == "\t" and _has_doubled_tabs(records) else separator
             splitting.append(separator)
     return splitting[0] if splitting else ","
+
+
+def _has_doubled_tabs(records: Rows) -> bool:
+    """Whether rows differ in length only by empty cells, as where tabs were typed to line the columns up."""
+    filled = {len(" ".join(row).split()) for row in records} | {sum(map(bool, row)) for row in records}
+    return len(filled) == 1 and len({_extent(row) for row in records}) > 1
 
 
 def find_layout(rows: Rows, wanted: Wanted | None = None) -> Layout:
@@ -62,21 +70,28 @@ def find_layout(rows: Rows, wanted: Wanted | None = None) -> Layout:
         return _layout_of_labels(rows, late, width)
 
     def is_values(row: list[str]) -> bool:
-        cells = [cell for i, cell in enumerate(row) if i in numeric]
+        cells = _at(row, numeric)
         return _spans(row, min(width, 2)) and any(map(looks_numeric, cells)) and not any(map(is_text, cells))
 
     first = next((i for i, row in enumerate(rows) if is_values(row)), None)
     if first is None:
         raise InputError("it holds no rows of numbers")
-    if _counts_columns(rows[first], numeric) and len(filled) > 1:
+    if len(filled) > 1 and (_counts_columns(rows[first], numeric) or (wanted and _is_series(rows[first], late))):
         return Layout(first, first + 1, max(width, _extent(rows[first])))
     above = [i for i in range(first) if _spans(rows[i], width) or (wanted and any(map(wanted, rows[i])) and width < 3)]
+    # A row with only gaps where the numbers go is data.
+    if above and all(cell and cell.lower() in MISSING for i in above for cell in _at(rows[i], numeric)):
+        above, first = [], above[0]
     if not above:
         return Layout(None, first, max(width, _extent(rows[first])))
     header = _header_among(rows, above, width, wanted)
     # Units and the like lie between. A row with a number in it is data, even if it has a slip that must be told.
     with_numbers = (i for i in range(header + 1, first) if any(map(looks_numeric, rows[i])) and not _is_units(rows[i]))
     return Layout(header, next(with_numbers, first), max(width, _extent(rows[header])))
+
+
+def _at(row: list[str], columns: set[int]) -> list[str]:
+    return [cell for i, cell in enumerate(row) if i in columns]
 
 
 def _numeric_columns(rows: Rows) -> set[int]:
@@ -116,5 +131,23 @@ def _spans(row: list[str], width: int) -> bool:
 
 
 def _counts_columns(row: list[str], numeric: set[int]) -> bool:
-    """Whether the row is an index's blank name and then 0, 1, 2 and so on, as pandas heads unnamed columns."""
-    return not row[0] and 0 in numeric and row[1 : _extent(row)] == [str(i) for i in range(_extent(row) - 1)]
+    """Whether the row is an index's blank name and then counts from 0 or 1, as pandas heads unnamed columns."""
+    counts = ([str(i) for i in range(first, first + _extent(row) - 1)] for first in (0, 1))
+    return not row[0] and 0 in numeric and row[1 : _extent(row)] in counts
+
+
+def _is_series(row: list[str], late: Rows) -> bool:
+    """Whether the row's numbers are names: years in order, or 0, 1, 2 and so on, over values that are neither."""
+    places = [i for i, cell in enumerate(row) if looks_numeric(cell)]
+    if len(places) < 2 or not all(row[i].isdigit() for i in places):
+        return False
+    numbers = [int(row[i]) for i in places]
+    below = [other[i] for other in late for i in places if i < len(other) and looks_numeric(other[i])]
+    if numbers == list(range(max(len(numbers), 3))):
+        return not all(cell.lstrip("-").isdigit() for cell in below)
+    in_order = len(set(numbers)) == len(numbers) and numbers in (sorted(numbers), sorted(numbers, reverse=True))
+    return (
+        in_order
+        and all(map(_YEAR.fullmatch, map(str, numbers)))
+        and 2 * sum(map(bool, map(_YEAR.fullmatch, below))) < len(below)
+    )

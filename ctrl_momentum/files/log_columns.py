@@ -17,6 +17,8 @@ _PLAIN = {
     *("train", "training", "trn", "tr", "step", "batch", "epoch", "iter"),
     *("total", "avg", "average", "mean", "metrics"),
 }
+#: What some trainers call the training loss, with no "loss" in it.
+BARE_LOSS_NAMES = ("train", "trl")
 _NOT_A_LOSS = {"min", "max", "scale", "scaler", "std", "best", "weight"}
 _OWNERS = {"train", "trainer", "training", "num", "n", "total", "current", "optimizer"}
 # Counters, the likeliest to count the optimizer's steps first. Weights & Biases' `_step` counts calls to its logger.
@@ -36,6 +38,7 @@ def _words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]+", own))
 
 
+@functools.lru_cache(4096)
 def is_held_out(name: str) -> bool:
     return not _HELD_OUT.isdisjoint(_words(name))
 
@@ -44,6 +47,7 @@ def _counter_name(name: str) -> str:
     return name if name == "_step" else " ".join(word for word in _words(name) if word not in _OWNERS)
 
 
+@functools.lru_cache(4096)
 def is_counter(name: str) -> bool:
     return _counter_name(name) in _COUNTERS
 
@@ -66,12 +70,18 @@ def loss_column(table: Table) -> int:
     losses = [column for column in losses if not re.match("val|test|eval", table.names[column].lower())]
     plain = [column for column in losses if words[column] - _PLAIN in ({"loss"}, {"losses"}, {"trainloss"})]
 
-    def merit(column: int) -> tuple[int, bool, bool]:
-        return table.cells[column].count(), "total" in words[column], bool(words[column] & {"train", "training"})
+    def merit(column: int) -> tuple[int, ...]:
+        preferred = ({"total"}, {"train", "training"}, {"step", "batch", "iter"})
+        return table.cells[column].count(), *(bool(words[column] & marks) for marks in preferred)
 
     best = [column for column in plain if merit(column) == max(map(merit, plain))]
     numeric = [column for column in training if not table.is_text(column)]
-    for choices in (best, losses, [column for column in training if words[column] == {"value"}], numeric):
+    for choices in (
+        best,
+        losses,
+        [column for column in training if table.names[column].lower() in ("value", *BARE_LOSS_NAMES)],
+        numeric,
+    ):
         if len(choices) == 1 and (choices is best or choices is losses or not losses):
             return choices[0]
     names = [table.names[column] for column in best or losses] or table.names
@@ -86,8 +96,8 @@ def steps_of(table: Table, present: Array) -> Array:
     for column, count in counts.items():
         is_epoch, name = "epoch" in _words(table.names[column]), table.names[column]
         known = count[np.isfinite(count)]
-        enough = _LEAST_MOVING * (len(count) - 1)
-        if not len(known) or np.count_nonzero(np.diff(known)) < enough or (known % 1).any():
+        is_moving = np.count_nonzero(np.diff(known)) >= _LEAST_MOVING * (len(known) - 1)
+        if 2 * len(known) <= len(count) or not is_moving or (known % 1).any():
             continue
         if is_epoch:
             table.notes.append("Counted each epoch as one step, which it is only with the full batch.")

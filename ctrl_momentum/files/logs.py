@@ -133,9 +133,14 @@ def _unmasked(table: Table, losses: Array) -> Array:
 def _in_order(table: Table, values: Array, present: Array, is_loss: bool) -> Log:
     notes, lines = table.notes, table.cells.index
     steps, values = steps_of(table, present), values[present]
+    if len(steps) > 1 and np.isnan(steps[-1]) and not np.isfinite(values[-1]).all():
+        # A trainer's last words, such as "Loss is nan, stopping", give no step.
+        steps = np.r_[steps[:-1], np.nanmax(steps, initial=0) + 1]
     timed = np.isfinite(steps)
+    if (blank := int(np.argmax(present[::-1]))) > 2:
+        notes.append(f"The last {blank:,} rows have no loss. If NaN was saved as a blank, as pandas does, it blew up.")
     if len(passed := lines.difference(lines[present][timed])):
-        notes.append(f"Passed over {len(passed):,} rows with no value or no step (line {stretches(passed, 3)}).")
+        notes.append(f"Passed over line {stretches(passed, 6)}, with no value or no step.")
     steps, values = steps[timed], values[timed]
     if (np.diff(steps) < 0).sum() > len(steps) / 4:
         notes.append("The rows were not in order, so they were sorted by step.")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ctrl_momentum.checks import InputError, import_extra
 from ctrl_momentum.files.cells import find_decimal
-from ctrl_momentum.files.log_columns import is_counter, is_held_out
+from ctrl_momentum.files.log_columns import BARE_LOSS_NAMES, is_counter, is_held_out
 from ctrl_momentum.files.table import Table, fold, stretches
 
 #: Each record by its line, or by its place in the file.
@@ -20,10 +20,19 @@ Records = dict[int, dict[str, Any]]
 
 _VALUE = r"[+\-−]?(?:(?:\d+(?:[.,]\d+)*|\.\d+)(?:e[+-]?\d+)?|(?:nan|inf(?:inity)?)\b)"
 _PAIR = re.compile(
-    r"(?<![\w./@-])(?:([a-z]++) )?([a-z_][\w/.@-]*+)['\"]?(?:[ \t]*+[:=][ \t]*+| ++|(?=\[))"
+    r"(?<![\w./@-])(?:([a-z]++) )?(?!is )([a-z_][\w/.@-]*+)['\"]?(?:[ \t]*+[:=][ \t]*+| is | ++|(?=\[))"
     rf"(?:[\['\"#] *+|tensor\(\[?|np\.float\d\d\()?({_VALUE})",
     re.I,
 )
+# A word that heads what follows, as against one that is part of a name, as in "val acc" or "val_acc".
+_PHASE = re.compile(
+    r"\b(train(?:ing)?|val(?:id(?:at(?:e|ion|ing))?)?|test(?:ing)?|eval(?:uation)?)\b"
+    r"(?= *[:|\[\]>)\t]| +[-\d]| (?:set|epoch|step|iter|phase|result))",
+    re.I,
+)
+_HEADING = re.compile(r"\b(training|validation|validating|testing|evaluation)\W*$", re.I)
+# How llm.c and nanoGPT's kin open a line: "s:10 trl:3.5" and "10 train 3.5".
+_LEADING_STEP = re.compile(r"(?:s:)?(\d+) (?=trl:|train [\dn])")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Enough to reach past a preamble of settings, or of source code.
 _SAMPLE_CHARACTERS = 300_000
@@ -88,24 +97,33 @@ def pairs_table(text: str, column: str | None, decimal: str | None) -> Table | N
         return None
     records: Records = {}
     counters: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    heading = ""
     for number, line in enumerate(re.split(r"\r\n?|\n", _COLOUR.sub("", text)), 1):
-        pairs = _pairs(line)
-        # Keras announces the epoch on a line of its own.
+        pairs = _pairs(heading + line.replace("\u00a0", " "))
+        # A phase may be announced on a line of its own, which then heads the next.
+        if line.strip():
+            announced = _HEADING.search(line)
+            heading = f"{announced[1]}: " if announced else ""
+        # Keras announces each epoch on a line of its own.
         if pairs and all(map(is_counter, pairs)):
             counters = pairs
-        elif pairs:
-            records[number] = counters | pairs
+        elif any(_is_wanted(name, column) for name in pairs):
+            records[number] = counters | {spellings.setdefault(name.lower(), name): pairs[name] for name in pairs}
+            counters = counters if is_held_out(next(iter(pairs))) else {}
     losses = [value for pairs in records.values() for name, value in pairs.items() if _is_wanted(name, column)]
     return _table(records, [], decimal or find_decimal(losses[:_SAMPLE_RECORDS], ","))
 
 
 def _is_wanted(name: str, column: str | None) -> bool:
-    return "loss" in name.lower() if column is None else fold(name) == fold(column)
+    if column is not None:
+        return fold(name) == fold(column)
+    return "loss" in name.lower() or name in BARE_LOSS_NAMES
 
 
 def _recurring(text: str, column: str | None) -> list[int]:
-    hint = "loss" if column is None else column.split()[-1].lower()
-    lines = (line for line in _COLOUR.sub("", text).splitlines() if hint in line.lower())
+    hint = re.compile("loss|train |trl" if column is None else re.escape(column.strip().rpartition(" ")[2]), re.I)
+    lines = filter(hint.search, _COLOUR.sub("", text).splitlines())
     names = (name for line in lines for name in _pairs(line) if _is_wanted(name, column))
     return list(collections.Counter(names).values())
 
@@ -115,16 +133,18 @@ def _ends_in_pairs(text: str, column: str | None) -> bool:
 
 
 def _pairs(line: str) -> dict[str, str]:
-    """A loss keeps the word before it, as in "val loss", and a line that opens with "Test" marks all its losses."""
+    """A loss keeps the word before it, as in "val loss", or is marked by the line's phase, as in "Test: loss"."""
     pairs: dict[str, str] = {}
-    matches = list(_PAIR.finditer(line))
-    for match in matches:
+    for match in _PAIR.finditer(line):
         before, name, value = match.groups()
         if "loss" in name.lower():
             name = f"{before} {name}" if before else name
-            if not is_held_out(name) and is_held_out(line[: matches[0].start(2)]) and "train" not in name.lower():
+            phases = _PHASE.findall(line, 0, match.start(2))
+            if phases and is_held_out(phases[-1]) and not is_held_out(name) and "train" not in name.lower():
                 name = f"heldout {name}"
         pairs.setdefault(name, value)
+    if step := _LEADING_STEP.match(line):
+        pairs.setdefault("step", step[1])
     return pairs
 
 

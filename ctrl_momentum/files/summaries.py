@@ -20,12 +20,15 @@ _SUM_TOLERANCE, _MEAN_TOLERANCE = 1e-3, 0.01
 
 def without_footer(table: Table) -> Table:
     """The table less its last lines, as far as they are labelled as summaries or are only a remark."""
-    summaries, remarks = [], []
+    summaries: list[int] = []
+    remarks = []
     if not any(map(table.holds_text, table.cells.columns)):
         return table
     for line in table.cells.index[:0:-1][:_LONGEST_FOOTER]:
         row = {column: str(cell).strip() for column, cell in table.cells.loc[line].dropna().items()}
         labels = [column for column in list(row)[:2] if _SUMMARY.fullmatch(row[column])]
+        # pandas' describe() has its quartiles above its maximum.
+        labels += [0] * bool(summaries and row.get(0) in ("25%", "50%", "75%"))
         # "Average" on many rows is a grade.
         if any((table.cells[column] == table.cells.at[line, column]).sum() == 1 for column in labels):
             summaries.append(line)

@@ -103,9 +103,11 @@ class Table:
 
     def is_index(self, column: int) -> bool:
         """Whether the column only labels the rows, as the index that pandas or R writes does."""
+        cells = self.cells[column]
+        if re.search(".(Id|ID|[_ ]id)$", self.names[column]) and cells.dtype.kind == "i":
+            return len(cells) > 2 and bool((np.diff(cells) == 1).all())
         if not re.fullmatch(r"\(column 1\)|unnamed: 0(\.\d+)?|index|id|row|row ?names|#", self.names[column].lower()):
             return False
-        cells = self.cells[column]
         return cells.dtype.kind != "f" or bool((cells.dropna() % 1 == 0).all())
 
 

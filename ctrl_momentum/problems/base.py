@@ -93,6 +93,13 @@ class Problem(ABC):
             nudges = np.random.default_rng(0).uniform(0, 0.01, (3, len(x))) * np.maximum(np.abs(x), 1)
             with np.errstate(all="ignore"):
                 digits = Digits.of(np.nan_to_num([self.gradient(x + nudge) for nudge in nudges]))
+                once, again = self.gradient(x + nudges[0]), self.gradient(x + nudges[0])
+                is_noisy = np.abs(once - again).max() > _ROUGHEST * np.abs(once).max()
+            if is_noisy and self._is_differenced:
+                raise InputError(
+                    f"the gradient of {self} differs from call to call, so it has no curvature to find; give the "
+                    "exact gradient, and its noise as noise="
+                )
             # Short values, such as a clipped gradient's, fit single precision without having been rounded to it.
             is_single = digits.single and digits.significant.max() > 9
             self.round_off = max(self.round_off, SINGLE_EPSILON * is_single)

@@ -57,7 +57,8 @@ class Classifier(Regression):
     def _refuse_separation(self, direction: Array) -> None:
         if not direction.any():
             return
-        feature = int(np.argmax(np.abs(direction).reshape(self.outputs, -1).max(axis=0) * self.feature_sizes))
+        weights = np.abs(direction).reshape(self.outputs, -1).max(axis=0) * self.feature_sizes
+        feature = int(np.argmax(weights[: self.features - self.intercept]))
         name = repr(self.feature_names[feature]) if self.feature_names else f"column {feature}"
         raise NoMinimizerError(f"at least part of the data is separable, chiefly by {name}, {_CURE}")
 

@@ -64,8 +64,8 @@ def _loop_figures(found: Assessment) -> list[Figure]:
 def _network_figures(found: NetworkAssessment) -> list[Figure]:
     training = found.training
     return [
-        ("Training loss at the start", training.trend.start, ""),
-        (f"Training loss after {training.steps:,} steps", training.trend.end, ""),
+        ("Training loss at the start", float(training.losses[0]), ""),
+        (f"Training loss after {training.steps:,} steps", training.training_loss, ""),
         ("Held-out loss", training.held_out_loss, ""),
         ("Held-out accuracy", 100 * training.held_out_accuracy, " %"),
         ("Mini-batch margin, at the end", found.batch_margin, "×"),

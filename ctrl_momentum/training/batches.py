@@ -81,6 +81,7 @@ def readings(raw: Any, model: Any) -> Iterator[Reading]:
     else:
         yield Reading("loss(model(*batch[:-1]), batch[-1])", lambda batch: (tuple(batch[:-1]), {}, batch[-1]))
         yield Reading("loss(model(batch[0]), batch[1:])", lambda batch: ((batch[0],), {}, tuple(batch[1:])))
+        yield Reading("loss(model(batch[0], *batch[2:]), batch[1])", lambda b: ((b[0], *b[2:]), {}, b[1]))
         yield Reading("loss(model(batch[0]), batch[1])", lambda batch: ((batch[0],), {}, batch[1]))
 
 

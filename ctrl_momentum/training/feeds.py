@@ -5,8 +5,11 @@ The user's own loader is never iterated. That would advance its random generator
 
 import copy
 import itertools
+import operator
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +26,8 @@ _MOST_KEPT_BYTES = 1 << 30
 _MOST_PLANNED = 100_000
 # With fewer rows than this, those held out could tell nothing.
 _FEWEST_ROWS = 25
+# A longer list in a data set is its rows, and not its parts or transforms.
+_MOST_NESTED, _DEEPEST_NESTING = 100, 5
 
 
 class Split(NamedTuple):
@@ -83,6 +88,26 @@ def _private(source: Any) -> Any:
         ) from error
 
 
+def _with_own_generators(value: Any, depth: int = 0) -> Any:
+    """A data set that shares its rows with the user's, but not the random generators that its augmentation uses."""
+    import torch
+
+    if isinstance(value, random.Random | np.random.Generator | np.random.RandomState | torch.Generator):
+        return copy.deepcopy(value)
+    # Subsets, concatenations and lists of transforms nest a few deep.
+    if type(value) is list and len(value) < _MOST_NESTED:
+        parts = [_with_own_generators(item, depth + 1) for item in value]
+        return value if all(map(operator.is_, parts, value)) else parts
+    if depth > _DEEPEST_NESTING or isinstance(value, type | ModuleType) or not hasattr(value, "__dict__"):
+        return value
+    own = {name: _with_own_generators(item, depth + 1) for name, item in vars(value).items()}
+    if all(map(operator.is_, own.values(), vars(value).values())):
+        return value
+    twin = copy.copy(value)
+    vars(twin).update(own)
+    return twin
+
+
 def _size(raw: Any) -> int:
     return sum(tensor.nbytes for tensor in tensors_in(raw) if not tensor.is_sparse)
 
@@ -101,9 +126,9 @@ class _Indexed(Feed):
     """A DataLoader that asks a data set for rows by their numbers."""
 
     def __init__(self, loader: Any) -> None:
-        self._loader, self._sampler = loader, _private(loader).batch_sampler
+        self._loader, self._dataset = loader, _with_own_generators(loader.dataset)
         with isolated():
-            self._first_pass = [list(rows) for rows in itertools.islice(self._sampler, _MOST_PLANNED)]
+            self._first_pass = [list(rows) for rows in itertools.islice(_private(loader).batch_sampler, _MOST_PLANNED)]
         if not self._first_pass:
             raise InputError("the loader gives no batches")
         self.epoch, self.is_sampled = len(self._first_pass), len(self._first_pass) > 1
@@ -115,7 +140,7 @@ class _Indexed(Feed):
         # Starting workers takes longer than fetching a few batches.
         workers = loader.num_workers if len(plan) > _MOST_HELD_OUT_BATCHES * 2 else 0
         return torch.utils.data.DataLoader(
-            loader.dataset,
+            self._dataset,
             batch_sampler=plan,
             collate_fn=loader.collate_fn,
             num_workers=workers,

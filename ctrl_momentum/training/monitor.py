@@ -13,9 +13,9 @@ from ctrl_momentum.comparison.trend import Trend, find_trend
 from ctrl_momentum.methods.frameworks import optimizer_groups
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.training.curvature import Sharpness, mean_curvature, random_direction, sharpest
+from ctrl_momentum.training.fate import ignores_inputs, with_death
 from ctrl_momentum.training.margins import loop_of
 from ctrl_momentum.training.network import NOT_GIVEN, SAMPLE_ROWS, TorchProblem
-from ctrl_momentum.training.outputs import ignores_inputs, with_death
 from ctrl_momentum.training.replica import isolated
 
 #: By default, measuring takes this share of the time that training does, and looking at the loss alone this share.
@@ -130,7 +130,10 @@ class Monitor:
         import torch
 
         # If the user compiles their step, this must stay out of it.
-        self._hook: Any = optimizer.register_step_post_hook(torch.compiler.disable(self._after_step))
+        after_step = torch.compiler.disable(self._after_step)
+        # A copy of the optimizer, in a diagnosis, does without it.
+        after_step.only_watches = True
+        self._hook: Any = optimizer.register_step_post_hook(after_step)
 
     def _after_step(self, *_: Any) -> None:
         self._steps += 1

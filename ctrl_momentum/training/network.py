@@ -126,7 +126,8 @@ class TorchProblem(Problem):
             else:
                 return reading
         tried, cause = failures[0]
-        raise InputError(f"{tried.words} fails with {type(cause).__name__}: {cause}") from cause
+        others = "".join(f" So does {reading.words}." for reading, _ in failures[1:])
+        raise InputError(f"{tried.words} fails with {type(cause).__name__}: {cause}.{others}") from cause
 
     @cached_property
     def batches(self) -> list[Batch]:

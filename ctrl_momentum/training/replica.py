@@ -5,13 +5,16 @@ import copy
 import functools
 import random
 import sys
+import types
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from ctrl_momentum.checks import InputError
 from ctrl_momentum.training.batches import Batch, map_tensors
+from ctrl_momentum.training.rebinding import rebound
 
 
 @contextlib.contextmanager
@@ -53,9 +56,12 @@ def unwrapped(model: Any) -> Any:
     return unwrapped(model._orig_mod) if type(model).__name__ == "OptimizedModule" else model
 
 
+def _is_module(value: Any) -> bool:
+    return hasattr(value, "named_buffers")
+
+
 def _tensors_of(*modules: Any) -> list[Any]:
-    owners = [module for module in modules if hasattr(module, "buffers")]
-    return [tensor for module in owners for tensor in (*module.parameters(), *module.buffers())]
+    return [tensor for module in filter(_is_module, modules) for tensor in (*module.parameters(), *module.buffers())]
 
 
 class Replica:
@@ -70,7 +76,7 @@ class Replica:
         self._source, self._for_curvature = unwrapped(model), for_curvature
         originals, outside = _tensors_of(self._source, loss), list(outside)
         with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
-            self.model, self.loss, copies = _deep_copy(self._source, loss, outside)
+            self.model, self.loss, copies = _deep_copy(self._source, loss if _is_module(loss) else None, outside)
         # A scripted module copies its own tensors, so twins are matched by their place and not by the copy's memo.
         pairs = (*zip(outside, copies, strict=True), *zip(originals, _tensors_of(self.model, self.loss), strict=True))
         self._pairs = {id(original): (original, twin) for original, twin in pairs}
@@ -83,8 +89,35 @@ class Replica:
         for layer in self.model.modules() if for_curvature else ():
             if isinstance(layer, torch.nn.Embedding | torch.nn.EmbeddingBag):
                 layer.sparse = False
+        #: The copy of each original by its id, for `rebound`.
+        self.twins = {key: twin for key, (_, twin) in self._pairs.items()} | {id(model): self.model}
+        with torch.inference_mode(False):
+            self._rebind(loss)
         self._device = next(self.model.parameters()).device
         self._reaches_originals: bool | None = None
+        self._has_graph = False
+
+    def _rebind(self, loss: Any) -> None:
+        """Give the copy a loss, hooks and function attributes that refer to it, and not to the originals."""
+        owners = [(self._source, self.model), *[(loss, self.loss)] * _is_module(loss)]
+        layers = [pair for theirs, ours in owners for pair in zip(theirs.modules(), ours.modules(), strict=True)]
+        self.twins |= {id(theirs): ours for theirs, ours in layers}
+        # What is a copy already stays as it is.
+        self.twins |= {id(twin): twin for twin in self.twins.values()}
+        self.loss = rebound(loss, self.twins)
+        for _, layer in layers:
+            for name, value in vars(layer).items():
+                if isinstance(value, types.FunctionType):
+                    vars(layer)[name] = rebound(value, self.twins)
+                elif name.endswith("_hooks") and value:
+                    functions = {key: hook for key, hook in value.items() if isinstance(hook, types.FunctionType)}
+                    value.update(rebound(functions, self.twins))
+        # Hooks on gradients, such as clipping, are part of training, and no part of the loss's curvature.
+        for original, twin in () if self._for_curvature else self._pairs.values():
+            for hook in (original._backward_hooks or {}).values():
+                twin.register_hook(rebound(hook, self.twins))
+            for hook in (original._post_accumulate_grad_hooks or {}).values():
+                twin.register_post_accumulate_grad_hook(rebound(hook, self.twins))
 
     def twin(self, original: Any) -> Any:
         """The copy of one of the user's tensors."""
@@ -100,7 +133,7 @@ class Replica:
 
     @contextlib.contextmanager
     def shielded(self) -> Iterator[None]:
-        """Send to the copy whatever a closure, such as a penalty in the loss, asks of the user's own tensors.
+        """Send to the copy whatever is still asked of the user's own tensors, by a way that `rebound` cannot follow.
 
         That slows each operation, so it is kept up only if the first pass needed it.
         """
@@ -119,7 +152,22 @@ class Replica:
         loss = self.loss(outputs, targets)
         if loss.numel() != 1:
             raise ValueError(f"the loss has shape {tuple(loss.shape)}; reduce it to one number")
+        is_first_graph = loss.requires_grad and not self._has_graph
+        self._has_graph |= loss.requires_grad
+        if is_first_graph and self._leads_to_originals(loss):
+            raise InputError(
+                "the loss uses a value left from a pass through your own model, which its copy cannot recompute; "
+                "return that value from forward"
+            )
         return loss.reshape(()), outputs
+
+    def _leads_to_originals(self, loss: Any) -> bool:
+        waiting, seen = [loss.grad_fn], set()
+        while waiting:
+            if (node := waiting.pop()) is not None and node not in seen:
+                seen.add(node)
+                waiting += [earlier for earlier, _ in node.next_functions]
+        return any(id(getattr(node, "variable", None)) in self._pairs for node in seen)
 
     def _placed(self, tensor: Any) -> Any:
         is_half = self._for_curvature and tensor.is_floating_point() and tensor.element_size() < 4
@@ -155,7 +203,7 @@ def _redirection() -> Any:
             self.was_needed |= id(tensor) in self.pairs
             return self.pairs.get(id(tensor), (None, tensor))[1]
 
-        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def __torch_function__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
             return function(*map_tensors(self.swap, args), **map_tensors(self.swap, kwargs or {}))
 
     return Redirection

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, whole
+from ctrl_momentum.training.rebinding import rebound
 
 # PyTorch documents these as stepped once an epoch, and that is how they are used.
 _PER_EPOCH = ("StepLR", "MultiStepLR", "ExponentialLR", "ReduceLROnPlateau", "CosineAnnealingLR")
@@ -23,14 +24,17 @@ _PAST_THE_TOP = 50
 def copy_with(optimizer: Any, scheduler: Any, twins: dict[int, Any]) -> tuple[Any, Any]:
     """Copies of both, with their states, that work on the `twins` of the optimizer's tensors.
 
-    deepcopy alone would lose a subclass's attributes. Hooks, and the `step` that a scheduler patches in, are left
-    behind, since they act on the originals.
+    deepcopy alone would lose a subclass's attributes and the hooks. The `step` that a scheduler patches in is left
+    behind, since it steps the original.
     """
     twin = object.__new__(type(optimizer))
     memo = {**twins, id(optimizer): twin}
     for name, value in vars(optimizer).items():
-        if name != "step":
-            vars(twin)[name] = collections.OrderedDict() if name.endswith("_hooks") else copy.deepcopy(value, memo)
+        if name.endswith("_hooks"):
+            hooks = {key: hook for key, hook in value.items() if not getattr(hook, "only_watches", False)}
+            vars(twin)[name] = collections.OrderedDict(rebound(hooks, memo))
+        elif name != "step":
+            vars(twin)[name] = copy.deepcopy(value, memo)
     return twin, copy.deepcopy(scheduler, memo)
 
 
@@ -94,7 +98,7 @@ class Schedule:
         optimizer, scheduler = copy_with(self.optimizer, self.scheduler, {**shared, id(self.optimizer.state): {}})
         rates: list[list[float]] = []
         top = 0
-        while len(rates) < min(top + _PAST_THE_TOP, _LONGEST_WARM_UP):
+        while len(rates) < min(top + _PAST_THE_TOP, _LONGEST_WARM_UP, max(self.steps_left / self.every, 1)):
             rates.append([float(group["lr"]) for group in optimizer.param_groups])
             top = len(rates) - 1 if sum(rates[-1]) > sum(rates[top]) else top
             advance(scheduler, -len(rates))
@@ -112,7 +116,13 @@ class Schedule:
     @property
     def steps_left(self) -> float:
         """Infinite unless the scheduler has a stated end."""
-        return (getattr(self.scheduler, "total_steps", np.inf) - getattr(self.scheduler, "last_epoch", 0)) * self.every
+        end = getattr(self.scheduler, "total_steps", getattr(self.scheduler, "T_max", np.inf))
+        return (end - getattr(self.scheduler, "last_epoch", 0)) * self.every
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the scheduler has been stepped already, so that advice is for going on from here."""
+        return getattr(self.scheduler, "last_epoch", 0) > 0
 
     @property
     def words(self) -> str:
@@ -121,7 +131,7 @@ class Schedule:
             interval = "each batch" if self.every == 1 else f"every {self.every:,} batches"
             return (
                 f"Your {type(self.scheduler).__name__} was stepped after {interval} (scheduler_every= changes that), "
-                f"and the figures are for its highest rate, {max(self.peak_rates):.4g}."
+                f"and the figures are for its highest rate from here on, {max(self.peak_rates):.4g}."
             )
         if any("initial_lr" in group for group in self.optimizer.param_groups):
             return f"This optimizer's scheduler was not found, so its rate was held at {max(self.peak_rates):.4g}."

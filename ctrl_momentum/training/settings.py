@@ -96,7 +96,7 @@ class TorchSetting(Setting):
         import torch
 
         twins = {id(tensor): replica.twin(tensor) for tensor in self.tensors}
-        optimizer, scheduler = copy_with(self._optimizer, self.schedule.scheduler, twins)
+        optimizer, scheduler = copy_with(self._optimizer, self.schedule.scheduler, replica.twins)
         trained, recent = [twin for twin in twins.values() if twin.requires_grad], []
         if factor != 1 and self._is_modelled:
             # A recommendation is pasted as a new optimizer, which starts with no momentum.
@@ -130,8 +130,8 @@ class TorchSetting(Setting):
     def lines(self, factor: float, model: Any) -> dict[str, str]:
         groups = self._groups(factor)
         for group, present in zip(groups, self._optimizer.param_groups, strict=True):
-            # A scheduler works from the rate that the optimizer was built with, unless it is given a top of its own.
-            if self.schedule.scheduler is not None and "max_lr" not in group:
+            # A new scheduler works from the rate that the optimizer is built with, unless it has a top of its own.
+            if self.schedule.scheduler is not None and not self.schedule.is_under_way and "max_lr" not in group:
                 group["lr"] = float(f"{factor * float(present.get('initial_lr', present['lr'])):.12g}")
         return {"torch": optimizer_call(type(self._optimizer), groups, model)}
 

@@ -1,33 +1,33 @@
 """Real training on a copy of the model, with the user's optimizer and batches."""
 
 import contextlib
-import dataclasses
 import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.comparison.trend import Trend, find_trend
+from ctrl_momentum.comparison.trend import NO_PROGRESS, Trend
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.training.batches import Batch
 from ctrl_momentum.training.curvature import flat, mean_curvature, random_direction, sharpest
+from ctrl_momentum.training.fate import accuracy, fate, ignores_inputs, was_thrown
 from ctrl_momentum.training.feeds import Split
 from ctrl_momentum.training.margins import Loop
 from ctrl_momentum.training.network import TorchProblem
-from ctrl_momentum.training.outputs import accuracy, ignores_inputs, with_death
 from ctrl_momentum.training.replica import Replica, isolated
 from ctrl_momentum.training.settings import Setting
 
-# The held-out loss is the mean of looks at these shares of the run, since one iterate's is as noisy as its batch.
-_LOOKS = (0.9, 0.95, 1.0)
+# The held-out batches are looked at after these shares of a run. The final loss is the mean of the last looks, since
+# one iterate's is as noisy as its batch.
+_EARLY_LOOKS, _LAST_LOOKS = (0.25, 0.5, 0.75), (0.9, 0.95, 1.0)
 # Each batch of a margin costs about six steps. This many give it to within half, which is enough to pick a candidate.
 _MARGIN_BATCHES = 6
-# A loss this far from its start, as a share of it, has really moved. The first steps show the batches' scatter.
-_THROWN, _FIRST_STEPS = 0.15, 8
 # Iterates are kept up to this many values (40 MB).
 _MOST_KEPT_VALUES = 10**7
 
@@ -45,6 +45,7 @@ class Training(Result):
     trend: Trend
     held_out: Array
     held_out_accuracy: float
+    trend_of: str
     shown = ("step_size", "steps", "verdict", "training_loss", "held_out_loss", "held_out_accuracy")
 
     @property
@@ -54,6 +55,10 @@ class Training(Result):
     @property
     def verdict(self) -> str:
         return self.trend.name
+
+    @property
+    def sentences(self) -> list[str]:
+        return self.trend.sentences(self.trend_of)
 
     @property
     def training_loss(self) -> float:
@@ -69,7 +74,7 @@ class Training(Result):
     @property
     def was_thrown(self) -> bool:
         """Whether the run spiked or went well above its start, which a step that is too large does."""
-        return bool(self.trend.spikes) or _was_thrown(self.losses)
+        return bool(self.trend.spikes) or was_thrown(self.losses)
 
     @property
     def works(self) -> bool:
@@ -84,7 +89,7 @@ class Trainer:
         self.replica = bench.problem.replica_at(bench.start, for_curvature=False, outside=bench.setting.tensors)
         self._stepper, self._batches = bench.setting.start(self.replica, factor), iter(bench.split.training)
         self.losses: list[float] = []
-        self._looks: list[tuple[list[float], float, bool]] = []
+        self._looks: dict[int, Look] = {}
         self._keep = -(-bench.steps * (bench.problem.dimension or 1) // _MOST_KEPT_VALUES) if keep_iterates else 0
         self.iterates = {0: self._iterate()} if keep_iterates else {}
 
@@ -98,9 +103,10 @@ class Trainer:
 
     def run_to(self, step: int) -> "Trainer":
         bench, replica = self.bench, self.replica
-        looks = {max(round(share * bench.steps), 1) for share in _LOOKS}
-        # Each stretch has a seed of its own, the same in every run, so that runs differ only in their step size.
+        looks = bench.steps_at(_LAST_LOOKS + _EARLY_LOOKS * bool(bench.held_out))
         with isolated(bench.seed + len(self.losses)):
+            if bench.held_out and not self.losses:
+                self._looks[0] = _look(replica, bench.held_out)
             while len(self.losses) < step and not self.has_overflowed:
                 batch = bench.problem.reading(next(self._batches))
                 self.losses.append(self._step(batch))
@@ -108,7 +114,7 @@ class Trainer:
                 if self._keep and (len(self.losses) % self._keep == 0 or len(self.losses) == bench.steps):
                     self.iterates[len(self.losses)] = self._iterate()
                 if len(self.losses) in looks:
-                    self._looks.append(_look(replica, bench.held_out or [batch]))
+                    self._looks[len(self.losses)] = _look(replica, bench.held_out or [batch])
         return self
 
     def _step(self, batch: Batch) -> float:
@@ -125,8 +131,14 @@ class Trainer:
 
     @property
     def is_hopeless(self) -> bool:
-        """Whether the run has been thrown off, and is no lower than it started."""
-        return self.has_overflowed or _is_lost(np.array(self.losses))
+        """Whether the run has failed so far, and is no lower than it started."""
+        trend, _ = self._fate()
+        return trend.stable is False and not trend.end < NO_PROGRESS * trend.start
+
+    def _fate(self) -> tuple[Trend, str]:
+        looks = list(self._looks.values())
+        held_out = np.array([np.mean(look.losses) for look in looks if self.bench.held_out])
+        return fate(np.array(self.losses), held_out, is_dead=len(self.losses) > 1 and bool(looks) and looks[-1].is_dead)
 
     @cached_property
     def final_loop(self) -> Loop | None:
@@ -151,35 +163,23 @@ class Trainer:
     def result(self) -> Training:
         bench, losses = self.bench, np.array(self.losses)
         is_finished = len(losses) == bench.steps and not self.has_overflowed
-        held_out, right, is_dead = np.full(len(bench.held_out), np.inf), math.nan, False
-        if is_finished:
-            looks, accuracies, deaths = zip(*self._looks, strict=True)
-            held_out, right, is_dead = np.mean(looks, axis=0)[: len(bench.held_out)], np.mean(accuracies), deaths[-1]
-        trend = with_death(find_trend(losses, may_guess=False), is_dead and len(losses) > 1)
-        if trend.stable and _is_lost(losses):
-            trend = dataclasses.replace(trend, name="collapsed", failed_at=float(np.nanargmax(losses)))
-        right = float(right) if bench.held_out else math.nan
-        return Training(self.factor * bench.setting.step_size, self.factor, losses, trend, held_out, right)
+        held_out, right = np.full(len(bench.held_out), np.inf), math.nan
+        if is_finished and bench.held_out:
+            last = [self._looks[step] for step in bench.steps_at(_LAST_LOOKS)]
+            held_out, right = np.mean([look.losses for look in last], axis=0), fmean(look.accuracy for look in last)
+        trend, trend_of = self._fate()
+        return Training(self.factor * bench.setting.step_size, self.factor, losses, trend, held_out, right, trend_of)
 
 
-def _was_thrown(losses: Array) -> bool:
-    """Whether the loss was at some time well above its start, for longer than a bad batch or two."""
-    width = max(len(losses) // 30, 3)
-    if len(losses) < 3 * width:
-        return False
-    means = np.convolve(np.nan_to_num(losses, nan=0.0, posinf=0.0), np.full(width, 1 / width), "valid")
-    # The first rows show how much batches differ before the optimizer has done much.
-    scatter = np.median(np.abs(np.diff(losses[:_FIRST_STEPS])))
-    return bool(means.max() > losses[0] + max(_THROWN * abs(losses[0]), min(5 * scatter, 3 * abs(losses[0]))))
-
-
-def _is_lost(losses: Array) -> bool:
-    late = np.median(losses[-max(len(losses) // 5, 1) :])
-    return _was_thrown(losses) and not late < losses[0] - _THROWN * abs(losses[0])
-
-
-def _look(replica: Replica, batches: list[Batch]) -> tuple[list[float], float, bool]:
+class Look(NamedTuple):
     """Each batch's loss in evaluation mode, the accuracy, and whether the model ignores its inputs."""
+
+    losses: list[float]
+    accuracy: float
+    is_dead: bool
+
+
+def _look(replica: Replica, batches: list[Batch]) -> Look:
     import torch
 
     modes = [(layer, layer.training) for layer in replica.model.modules()]
@@ -196,7 +196,7 @@ def _look(replica: Replica, batches: list[Batch]) -> tuple[list[float], float, b
         for layer, mode in modes:
             layer.training = mode
     right = np.mean([accuracy(output, batch.targets) for output, batch in zip(outputs, batches, strict=True)])
-    return list(map(float, losses)), float(right), ignores_inputs(list(outputs))
+    return Look(list(map(float, losses)), float(right), ignores_inputs(list(outputs)))
 
 
 @dataclass(eq=False)
@@ -211,6 +211,9 @@ class Bench:
     seed: int
     #: Called after each step.
     count_step: Callable[[], None]
+
+    def steps_at(self, shares: tuple[float, ...]) -> set[int]:
+        return {math.ceil(share * self.steps) for share in shares}
 
     @cached_property
     def held_out(self) -> list[Batch]:

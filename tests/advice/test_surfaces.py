@@ -91,3 +91,13 @@ def test_a_mode_between_the_ends_of_a_large_spectrum_is_not_claimed():
 def test_a_minimum_with_no_curvature_is_still_a_minimum():
     found = cm.assess(cm.GradientDescent(0.1), cm.Objective(lambda x: x**3, minimizer=[0.0]))
     assert found.verdict == "not modelled"
+
+
+def test_a_classifier_that_rare_batches_only_throw_about_is_not_unstable():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.exp(rng.normal(size=400)), np.ones(400)]
+    problem = cm.LogisticRegression(X, rng.random(400) < 0.15)
+    method = cm.GradientDescent(1.1 * cm.max_step_size(cm.GradientDescent(1e-3), problem, batch_size=2))
+    losses = cm.simulate(method, problem, steps=2000, batch_size=2, seed=1).values
+    assert np.median(losses[1000:]) < losses[0]
+    assert cm.assess(method, problem, batch_size=2).verdict == "at the edge"

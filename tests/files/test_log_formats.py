@@ -52,6 +52,10 @@ LOGS = {
     "dicts.out": lines("{{'loss': {loss}, 'learning_rate': 5e-05, 'step': {step}}}"),
     "mnist.out": lines("Train step {step}\tLoss: {loss}\nTest set: Average loss: 9, Accuracy: 98/100"),
     "megatron.out": lines(" iteration {step:>6}/ 400 | lm loss: {loss:E} | loss scale: 4096.0 |"),
+    "timm.out": lines("Train: step {step} Loss: {loss} (9)\nTest: [ 0/48] Time: 0.1 Loss: 9"),
+    "blocks.out": lines("Step {step} Training\nloss: {loss}\nStep {step} Validation\nloss: 9"),
+    "build-nanogpt.txt": lines("{step} val 9\n{step} train {loss}"),
+    "llmc.log": lines("s:{step} trl:{loss} lr:0.1"),
     "commas.log": lines("step {step} loss {loss}").replace(".", ","),
 }
 HABITS = {
@@ -78,6 +82,7 @@ def test_each_log_gives_its_training_loss_and_steps_however_it_is_saved(tmp_path
         ("a.csv", "step,loss\n0,2\n1,\n2,1\n3,nan\n4,-nan\n5,NaN\n"),
         ("a.csv", "step,loss\n0,2\n1,\n2,1\n3,inf\n4,Infinity\n"),
         ("a.log", "step 0 loss 2\nstep 2 loss 1\nstep 3 loss nan\n"),
+        ("a.log", "step 0 loss: 2\nstep 2 loss: 1\nLoss is nan, stopping training\n"),
         ("a.jsonl", '{"step":0,"loss":2}\n{"step":1,"loss":null}\n{"step":2,"loss":1}\n{"step":3,"loss":NaN}\n'),
         ("a.csv", "step,loss,grad_norm\n0,2,1\n2,1,1\n3,0.0,nan\n4,0.0,nan\n"),
     ],
@@ -100,10 +105,10 @@ def test_several_runs_in_one_export_are_not_guessed_between(tmp_path):
 
 
 def test_a_pair_under_another_name_can_be_asked_for(tmp_path):
-    (tmp_path / "a.log").write_text(lines("it:{step} trl:{loss}"))
+    (tmp_path / "a.log").write_text(lines("it:{step} nll:{loss}"))
     with pytest.raises(cm.InputError, match="--column"):
         cm.read_log(tmp_path / "a.log")
-    assert cm.read_log(tmp_path / "a.log", "TRL").values == pytest.approx(LOSSES)
+    assert cm.read_log(tmp_path / "a.log", "NLL").values == pytest.approx(LOSSES)
 
 
 @pytest.mark.parametrize("as_tensors", [False, True])

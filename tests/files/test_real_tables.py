@@ -39,6 +39,8 @@ FORMS = {
     "total without a label": (WITH_NAMES + line([""], SUMS), "line 26"),
     "bare total": (CLEAN + line([], SUMS), "line 26"),
     "bare total and mean": (CLEAN + line([], SUMS) + line([], MEANS), "line 26-27"),
+    "describe": (pd.concat([FRAME, FRAME.describe()]).to_csv(), "line 26-33"),
+    "a counter": (FRAME.assign(PassengerId=range(1, 25)).to_csv(index=False), "'PassengerId'"),
     "total on top": (with_line(WITH_NAMES, 1, line(["World"], SUMS)), "line 2:"),
     "subtotal": (with_line(WITH_NAMES, 11, line(["North total"], VALUES[:10].sum(axis=0))), "line 12"),
     "units": (with_line(CLEAN, 1, "cm,kg,s\n"), "line 2,"),
@@ -91,6 +93,19 @@ def test_each_encoding_and_compression_gives_the_same_table(tmp_path, name, cont
 @pytest.mark.parametrize("name", ["Δt", "цена", "価格", "naïve − 1"])
 def test_a_name_in_utf8_is_never_taken_for_another_encoding(tmp_path, name):
     assert cm.read_data(saved(tmp_path, CLEAN.replace("width", name)), name).y == pytest.approx(VALUES[:, 0])
+
+
+def test_a_header_of_years_is_a_header(tmp_path):
+    for frame in (NAMED.set_axis([2019, 2020, 2021], axis=1), FRAME.set_axis([2021, 2020, 2019], axis=1)):
+        problem = cm.read_data(saved(tmp_path, frame.to_csv(index=frame.index.name is not None)), "2020")
+        assert np.c_[problem.X[:, 0], problem.y, problem.X[:, 1]] == pytest.approx(VALUES)
+
+
+def test_columns_lined_up_with_tabs_and_spaces_are_read(tmp_path):
+    tabbed = FRAME.to_csv(index=False, header=False, sep="\t")
+    spaced = "".join(f'{a}   {b}  {y}\t"car {i}"\n' for i, (a, b, y) in enumerate(VALUES))
+    for text in (tabbed.replace("\t", "\t\t", 3), spaced):
+        assert cm.read_data(saved(tmp_path, text), "3").y == pytest.approx(VALUES[:, 2])
 
 
 def test_sums_of_money_are_numbers(tmp_path):
@@ -212,6 +227,11 @@ def test_a_damaged_container_is_refused(tmp_path, name):
 
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n% made by hand\n2 2 2\n"
+
+
+def test_a_symmetric_matrix_with_both_triangles_is_not_doubled(tmp_path):
+    with pytest.raises(cm.InputError, match="both triangles"):
+        cm.read_hessian(saved(tmp_path, BANNER + "1 2 1\n2 1 1\n", "h.mtx"))
 
 
 def test_fortrans_exponents_are_read(tmp_path):

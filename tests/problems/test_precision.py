@@ -90,3 +90,9 @@ def test_a_gradient_in_single_precision_gives_the_same_diagnosis(cancer):
         (exact.curvature_min, exact.curvature_max), rel=2e-3
     )
     assert (rough.verdict, rough.outcome, rough.recommended is None) == (exact.verdict, "converged", False)
+
+
+def test_a_gradient_with_noise_of_its_own_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(cm.InputError, match="noise="):
+        cm.diagnose(cm.HeavyBall(0.1, 0.5), cm.Objective(lambda x: x - 1 + 0.01 * rng.normal(size=3)), x0=np.zeros(3))

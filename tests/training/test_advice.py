@@ -92,7 +92,9 @@ def test_no_held_out_row_is_trained_on(data):
     model, seen = nn.Linear(2, 1), {True: set(), False: set()}
     problem = cm.TorchProblem(model, nn.MSELoss(), data())
     _ = problem.reading
-    model.register_forward_pre_hook(lambda layer, inputs: seen[layer.training].update(inputs[0][:, 0].tolist()))
+    # A bound method of a library's object is shared with the copies, where the test's own sets would be copied.
+    note = {True: seen[True].update, False: seen[False].update}
+    model.register_forward_pre_hook(lambda layer, inputs: note[layer.training](inputs[0][:, 0].tolist()))
     cm.diagnose(SGD(model.parameters(), 1e-6), problem, steps=40)
     assert len(seen[False]) >= 16
     assert len(seen[True]) >= 100
@@ -159,6 +161,27 @@ def test_the_run_follows_the_scheduler_from_where_training_stands(name, is_passe
     assert found.method.lr == pytest.approx(0.02, rel=0.01)
     assert type(scheduler).__name__ in " ".join(found.explanation)
     assert found.training.losses == pytest.approx(train(model, optimizer, 30, [(X, Y)] * 30, scheduler))
+
+
+def test_advice_in_mid_schedule_is_the_rate_that_was_tried():
+    model = mlp()
+    optimizer = SGD(model.parameters(), 0.01, 0.9)
+    scheduler = lr_scheduler.StepLR(optimizer, 20)
+    train(model, optimizer, 40, scheduler=scheduler)
+    found = cm.diagnose(optimizer, cm.TorchProblem(model, LOSS, loader()), steps=100)
+    pasted = eval(found.frameworks["torch"], {"torch": torch, "model": model})
+    assert pasted.defaults["lr"] == pytest.approx(found.trial.step_size) == pytest.approx(found.trial.factor * 1e-4)
+    assert "not for a new run" in found.explanation[-1]
+
+
+def test_a_converged_model_and_sorted_data_are_no_collapse():
+    for seed in range(4):
+        model = mlp(seed)
+        train(model, SGD(model.parameters(), 0.1, 0.9), 200)
+        assert cm.assess(cm.HeavyBall(1e-4, 0.9), cm.TorchProblem(model, LOSS, loader(8)), steps=120, seed=seed).stable
+    model, order = mlp(), TARGETS.argsort()
+    by_class = DataLoader(TensorDataset(INPUTS[order], TARGETS[order]), 32)
+    assert cm.diagnose(AdamW(model.parameters(), 1e-3), cm.TorchProblem(model, LOSS, by_class)).stable
 
 
 def test_no_higher_rate_is_advised_from_a_run_that_ends_within_the_warm_up():

@@ -155,3 +155,62 @@ def test_half_precision_weights_have_the_curvature_of_their_values(kind):
     exact = cm.TorchProblem(mlp().to(kind).double(), LOSS, inputs.double(), TARGETS[:128]).sharpness(1e-6).value
     assert (found.curvature_max, found.max_step_size) == pytest.approx((exact, 2 / exact), rel=1e-3)
     assert next(model.parameters()).dtype == kind
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_loss_that_reads_a_value_kept_on_the_model_reads_the_copys(has_run):
+    def keeping_a_penalty(model, x):
+        scores = model.net(x)
+        model.penalty = scores.square().mean()
+        return scores
+
+    model, batch = Wrapped(keeping_a_penalty), (INPUTS[:64], TARGETS[:64])
+    if has_run:
+        model(batch[0])
+    kept = cm.TorchProblem(model, lambda scores, y: LOSS(scores, y) + 10 * model.penalty, *batch)
+    direct = cm.TorchProblem(mlp(), lambda scores, y: LOSS(scores, y) + 10 * scores.square().mean(), *batch)
+    assert kept.sharpness().value == pytest.approx(direct.sharpness().value)
+
+
+def test_a_value_that_the_copy_cannot_recompute_is_refused():
+    model, holder = mlp(), threading.local()
+    holder.penalty = model(INPUTS[:8]).square().mean()
+    with pytest.raises(cm.InputError, match="left from a pass through your own model"):
+        cm.TorchProblem(model, lambda scores, y: LOSS(scores, y) + holder.penalty, loader()).sharpness()
+
+
+def test_hooks_act_on_the_copy_and_write_nothing_of_the_users():
+    model, features, steps = mlp(), {}, []
+    optimizer = torch.optim.SGD(model.parameters(), 3.0)
+    model[1].register_forward_hook(lambda layer, inputs, output: features.update(hidden=output))
+    model[0].weight.register_hook(lambda slope: slope.clamp(-0.01, 0.01))
+    optimizer.register_step_pre_hook(lambda *_: steps.append(nn.utils.clip_grad_norm_(model.parameters(), 0.1)))
+
+    def loss(scores, targets):
+        return LOSS(scores, targets) + features["hidden"].mean()
+
+    batch = INPUTS[:64], TARGETS[:64]
+    monitor = cm.Monitor(model, optimizer, loss, *batch, every=5)
+    found = cm.diagnose(optimizer, cm.TorchProblem(model, loss, *batch), steps=20)
+    assert (features, steps, len(monitor.record.steps)) == ({}, [], 0)
+    assert found.training.losses == pytest.approx(train(model, optimizer, 20, [batch] * 20, loss=loss))
+    assert len(steps) == 20
+
+
+class Jittered(torch.utils.data.Dataset):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __len__(self):
+        return 512
+
+    def __getitem__(self, i):
+        return INPUTS[i] + 0.1 * self.rng.random(), TARGETS[i]
+
+
+def test_a_data_sets_own_generator_is_not_advanced():
+    runs = (
+        watched_run(mlp(), watch, data=torch.utils.data.DataLoader(torch.utils.data.Subset(Jittered(), range(400)), 32))
+        for watch in (True, False)
+    )
+    assert all(map(torch.equal, *(tensors for _, tensors in runs)))
