@@ -229,8 +229,13 @@ class Assessment(Result):
 
     @property
     def has_batch_limit(self) -> bool:
-        """Whether `max_step_size` allows for mini-batches, which takes a time-invariant linear rule."""
-        return bool(self.batch_size) and not self.refusal and self.method.period == 1
+        """Whether `max_step_size` allows for mini-batches, which takes a constant linear rule and few unknowns."""
+        return bool(self.batch_size) and not self.refusal and self.method.period == 1 and self.terrain.models_batches
+
+    @property
+    def batches_unmodelled(self) -> bool:
+        """Whether there are mini-batches that the linear model of this rule leaves out."""
+        return bool(self.batch_size) and not self.refusal and not self.has_batch_limit
 
     @cached_property
     def max_step_size(self) -> float:
@@ -267,7 +272,7 @@ class Assessment(Result):
         spectrum = self.terrain.spectrum
         if not (self.source.random and self._comparable and self.method.period == 1 and spectrum.complete):
             return None
-        if spectrum.greatest == 0 and not spectrum.negative:
+        if self.batches_unmodelled or (spectrum.greatest == 0 and not spectrum.negative):
             return None
         options: dict[str, Any] = {"batch_size": self.batch_size, "seed": self.source.seed, "runs": 100}
         return compare(self.method, self.problem, self.terrain.start, self.steps, self.delay, self.noise, **options)
@@ -336,7 +341,7 @@ class Assessment(Result):
     def outcome(self) -> str:
         """What the real run did: one of `FAILURES`, "converged", "reached its floor" or "still moving"."""
         run = self.run
-        exact = self.problem.quadratic and not self.refusal
+        exact = self.problem.quadratic and not self.refusal and not self.batches_unmodelled
         if run.diverged:
             return "diverged"
         if not self.source.random and run.converged:
@@ -375,7 +380,7 @@ class Assessment(Result):
     def stable(self) -> bool | None:
         """Whether the model is stable and the real run bears that out. With no model of its own, the run decides.
 
-        None if the curvature is not known well enough, and the run has not decided it either.
+        None if the curvature or the batches' noise is not known well enough, and the run has not decided it either.
         """
         if self.refusal or self.terrain.at_minimizer is None:
             is_saddle = self.negative_directions and self.terrain.at_minimizer
@@ -383,6 +388,8 @@ class Assessment(Result):
             return self.outcome != "diverged" and not is_saddle and not self._swings_above_start
         if self.outcome in FAILURES:
             return False
+        if self.batches_unmodelled and self.locally_stable is not False:
+            return None
         if self.doubt:
             # On a convex problem, a lesser curvature only slows a loop that is stable at every lower gain.
             only_slower = self.problem.convex and self.margins.stable_factors[0] == 0 and self.gain_margin > 1

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import InputError, NoMinimizerError, one_of
-from ctrl_momentum.linear.limits import max_step_size
+from ctrl_momentum.linear.limits import max_step_size, noise_gain
+from ctrl_momentum.linear.sampling import MAX_SAMPLED_UNKNOWNS
 from ctrl_momentum.linear.spectral import mode_rates, stable_step_limit
 from ctrl_momentum.methods.base import Method, split_method, with_step
 from ctrl_momentum.methods.catalog import METHODS
@@ -22,6 +23,8 @@ SAFE_MARGIN = 1.25
 BATCH_MARGIN = 2.0
 #: A run is noise-limited when its floor leaves more than this share of the loss that there was to gain.
 FLOOR_SHARE = 0.05
+# Softmax's mini-batch model takes some thousands of passes of rows × unknowns² multiplications.
+_MOST_SOFTMAX_WORK = 3e7
 
 
 class Terrain:
@@ -78,10 +81,31 @@ class Terrain:
         return min(curved.least, greatest / 1000) if unknown else curved.least, greatest
 
     def batch_limit(self, method: Method, delay: int, batch_size: int | None) -> float:
-        """The largest step that is stable in mean square, at the start and at the minimiser."""
-        if checked_batch_size(self.problem, batch_size) is None:
+        """The largest step that is stable in mean square, at the start and at the minimiser. It is an estimate
+        unless the problem `models_batches`."""
+        if (size := checked_batch_size(self.problem, batch_size)) is None:
             return np.inf
+        if not self.models_batches:
+            return self._rough_batch_limit(method, delay, size)
         return min(max_step_size(method, place, delay, batch_size) for place in self._sampled)
+
+    @property
+    def models_batches(self) -> bool:
+        """Whether the exact mean-square model of mini-batches can be solved in seconds."""
+        problem: Any = self.problem
+        work = problem.samples * len(self.start) ** 2 if getattr(problem, "outputs", 1) > 1 else 0
+        return len(self.start) <= MAX_SAMPLED_UNKNOWNS and work <= _MOST_SOFTMAX_WORK
+
+    def _rough_batch_limit(self, method: Method, delay: int, batch_size: int) -> float:
+        """A row's own curvature, shared out over its batch, is noise that the loop amplifies by its noise gain."""
+        problem: Any = self.problem
+        weights = 0.5 if problem.outputs > 1 else problem.row_curvatures(self.start)
+        own = weights * (problem.X * problem.X).sum(axis=1)
+        limit = stable_step_limit(method, self.span, delay)
+        if not 0 < limit < np.inf:
+            return limit
+        noise = own @ own / own.sum() / batch_size * noise_gain(with_step(method, limit), self.span[1])
+        return limit / (1 + noise)
 
     @cached_property
     def _sampled(self) -> list[Problem]:
@@ -96,7 +120,7 @@ class Terrain:
         """The largest step that keeps the safe margins, and a noise floor well below the start."""
         limit = stable_step_limit(method, self.span, delay)
         step = min(limit / SAFE_MARGIN, self.batch_limit(method, delay, batch_size) / BATCH_MARGIN) * (1 - 1e-9)
-        if batch_size is None or self.at_minimizer is None or not step:
+        if batch_size is None or self.at_minimizer is None or not step or not self.models_batches:
             return step
         from ctrl_momentum.linear.second_moments import noise_model
 

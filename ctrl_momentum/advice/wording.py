@@ -49,7 +49,7 @@ def judge(found: Any) -> str:
         return "no minimum"
     if found.model is None:
         return "not modelled"
-    if found.doubt:
+    if found.doubt or found.batches_unmodelled:
         return "unknown"
     if found.headroom < EDGE_MARGIN and (isinstance(found.method, Preconditioned) or not found.refusal):
         return "at the edge"
@@ -92,6 +92,12 @@ def _verdict_and_cause(found: Any) -> str:
         case "not modelled":
             cause = "the rule is not linear" if found.refusal else "the curvature at the minimiser is zero or undefined"
             return f"Not modelled: {cause}, so there are no poles or margins, only the real run."
+        case "unknown" if found.batches_unmodelled:
+            first, last = found.problem.value(found.run.x[[0, -1]])
+            return (
+                f"Unknown: the noise of mini-batches is not modelled for this rule, or this many unknowns. In a real "
+                f"run with batches of {found.batch_size}, the loss went from {first:.4g} to {last:.4g}."
+            )
         case "unknown":
             known = "It is stable, at a rate not known" if found.stable else "Whether it converges is not known"
             return f"Unknown: {found.doubt}. {known}."

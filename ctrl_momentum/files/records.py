@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import functools
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -111,10 +113,12 @@ def pairs_table(text: str, column: str | None, decimal: str | None) -> Table | N
         elif any(_is_wanted(name, column) for name in pairs):
             records[number] = counters | {spellings.setdefault(name.lower(), name): pairs[name] for name in pairs}
             counters = counters if is_held_out(next(iter(pairs))) else {}
-    losses = [value for pairs in records.values() for name, value in pairs.items() if _is_wanted(name, column)]
-    return _table(records, [], decimal or find_decimal(losses[:_SAMPLE_RECORDS], ","))
+    first = itertools.islice(records.values(), _SAMPLE_RECORDS)
+    losses = [value for pairs in first for name, value in pairs.items() if _is_wanted(name, column)]
+    return _table(records, [], decimal or find_decimal(losses, ","))
 
 
+@functools.lru_cache(4096)
 def _is_wanted(name: str, column: str | None) -> bool:
     if column is not None:
         return fold(name) == fold(column)

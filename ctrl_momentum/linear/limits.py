@@ -31,6 +31,14 @@ def max_step_size(method: Method, problem: Any, delay: int = 0, batch_size: int 
     return noise_model(method, problem, batch_size, delay=delay).max_step_size
 
 
+def noise_gain(method: Method, limit: float) -> float:
+    """Curvature times variance per unit of gradient noise, for a mode far below the stability `limit` on the
+    curvature, where that no longer depends on the curvature. For heavy ball it is s/(2(1 − β))."""
+    rule = method.replace(weight_decay=0.0) if "weight_decay" in method.parameters else method
+    curvature = 1e-7 * limit
+    return curvature * feedback_loop(rule, curvature).query_noise_variance
+
+
 def rate_profile(method: Method, m: float, L: float, delay: int = 0) -> tuple[Array, Array]:
     """Curvatures from m to L, and the local rate at each."""
     curvatures = Spectrum.between(m, L).samples(200)

@@ -11,6 +11,8 @@ from ctrl_momentum.problems.classification import ClassScores
 from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.spectrum import Product
 
+#: The model holds a covariance for each pair of modes.
+MAX_SAMPLED_UNKNOWNS = 1000
 _MAX_SUMMARISED_FEATURES = 40
 # Rows are taken this many at a time where each needs a matrix of its own.
 _ROWS_AT_ONCE = 2000

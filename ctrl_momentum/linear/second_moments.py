@@ -19,7 +19,7 @@ from ctrl_momentum.checks import Array, InputError, number
 from ctrl_momentum.linear import systems
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.prediction import fixed_point, in_turn
-from ctrl_momentum.linear.sampling import Sampling, sampling_of
+from ctrl_momentum.linear.sampling import MAX_SAMPLED_UNKNOWNS, Sampling, sampling_of
 from ctrl_momentum.linear.spectral import local_rate, stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.tracing import trace, trace_phases
@@ -28,7 +28,6 @@ from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.problems.spectrum import Product
 from ctrl_momentum.results import Result, result
 
-MAX_FEATURES = 1000
 MAX_MODES = 20_000
 
 
@@ -55,7 +54,7 @@ def noise_model(
     loop = feedback_loop(method, delay=delay)
     batch_size = checked_batch_size(as_problem(problem), batch_size, replace)
     point = fixed_point(method, problem, x0)
-    limit = MAX_FEATURES if batch_size else MAX_MODES
+    limit = MAX_SAMPLED_UNKNOWNS if batch_size else MAX_MODES
     basis = problem.eigenbasis(point) if len(point) <= limit else None
     if basis is None or not len(basis[0]):
         raise InputError(

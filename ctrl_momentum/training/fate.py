@@ -18,8 +18,10 @@ _FEWEST_ROWS = 6
 _MOVED, _FIRST_STEPS = 0.15, 8
 # Batches of single classes differ by less than this factor. A step that is too large throws the loss further.
 _BEYOND_ANY_BATCH = 3.0
-# A held-out loss has no sampling noise, so this much is a real fall.
+# A loss on fixed batches has no sampling noise, so this much is a real fall.
 _FELL = 0.03
+# Mini-batch noise moves a converged network's loss by up to this share.
+_JITTER = 0.6
 
 
 def _scores(outputs: Any) -> Any:
@@ -68,8 +70,8 @@ def was_thrown(losses: Array) -> bool:
     return bool(_running_means(losses).max() > losses[0] + np.clip(5 * scatter, _MOVED * size, 3 * size))
 
 
-def fate(losses: Array, held_out: Array, is_dead: bool) -> tuple[Trend, str]:
-    """The trend of a run, and the loss that it is of. `held_out` is the loss on fixed batches, from the start on.
+def fate(losses: Array, steady: Array, is_dead: bool) -> tuple[Trend, str]:
+    """The trend of a run, and the loss that it is of. `steady` is the loss on fixed batches, from the start on.
 
     The batches' own losses may swing so much that a calm run seems to fail: if it had converged already, or if its
     data is sorted. The fixed batches then overrule them.
@@ -78,12 +80,14 @@ def fate(losses: Array, held_out: Array, is_dead: bool) -> tuple[Trend, str]:
     late = np.median(losses[-max(len(losses) // 5, 1) :])
     if trend.stable and was_thrown(losses) and not late < losses[0] - _MOVED * abs(losses[0]):
         trend = dataclasses.replace(trend, name="collapsed", failed_at=float(np.nanargmax(losses)))
-    if trend.stable or trend.overflowed or is_dead or len(held_out) < 2:
+    if trend.stable or trend.overflowed or is_dead or len(steady) < 2:
         return trend, "the training loss"
-    start, end, best = held_out[0], held_out[-1], held_out.min()
+    start, end, best = steady[0], steady[-1], steady.min()
+    # A run that had little to learn has no fall to give back, and only jitters round its start.
+    jitter = _MOVED if best < start / 2 else _JITTER
     fell = end < start - _FELL * abs(start)
     usual = max(abs(start), abs(np.median(losses[:_FIRST_STEPS])))
     is_calm = fell or _running_means(losses).max() < _BEYOND_ANY_BATCH * usual
-    if is_calm and end <= best + _MOVED * abs(best):
-        return Trend("falling" if fell else "level", start, end, best, held_out.max()), "the held-out loss"
+    if is_calm and end <= best + jitter * abs(best):
+        return Trend("falling" if fell else "level", start, end, best, steady.max()), "the loss on fixed batches"
     return trend, "the training loss"

@@ -9,6 +9,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.frozen import preconditioned
+from ctrl_momentum.linear.limits import noise_gain
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
@@ -17,9 +18,6 @@ from ctrl_momentum.problems.spectrum import Product
 from ctrl_momentum.training.batches import Batch
 from ctrl_momentum.training.curvature import Graph, flat
 from ctrl_momentum.training.replica import Replica
-
-# The noise gain is that of a mode this far below the limit, where it no longer depends on the curvature.
-_FAR_BELOW = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +62,11 @@ class Loop:
         if not (other and sum(lengths[:-1]) > 0):
             return math.nan
         own_curvature, shared_curvature = sum(own) / sum(lengths), sum(other) / sum(lengths[:-1])
-        load = self._noise_gain() * max(own_curvature - shared_curvature, 0.0) + shared_curvature / self.limit
+        load = (
+            noise_gain(self.rule, self.limit) * max(own_curvature - shared_curvature, 0.0)
+            + shared_curvature / self.limit
+        )
         return math.inf if load <= 0 else 1 / load
-
-    def _noise_gain(self) -> float:
-        """Curvature times variance per unit of gradient noise, for a slow mode: s/(2(1 − β)) for heavy ball."""
-        rule = self.rule.replace(weight_decay=0.0) if "weight_decay" in self.rule.parameters else self.rule
-        curvature = _FAR_BELOW * self.limit
-        return curvature * feedback_loop(rule, curvature).query_noise_variance
 
 
 def _limit(rule: Method) -> float:

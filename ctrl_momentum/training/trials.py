@@ -23,9 +23,10 @@ from ctrl_momentum.training.network import TorchProblem
 from ctrl_momentum.training.replica import Replica, isolated
 from ctrl_momentum.training.settings import Setting
 
-# The held-out batches are looked at after these shares of a run. The final loss is the mean of the last looks, since
-# one iterate's is as noisy as its batch.
-_EARLY_LOOKS, _LAST_LOOKS = (0.25, 0.5, 0.75), (0.9, 0.95, 1.0)
+# The held-out loss is the mean of looks at these shares of a run, since one iterate's is as noisy as its batch.
+_LAST_LOOKS = (0.9, 0.95, 1.0)
+# At these shares, the loss is taken on this many fixed batches from all over the data.
+_STEADY_LOOKS, _STEADY_BATCHES = (0.25, 0.5, 0.75, 1.0), 8
 # Each batch of a margin costs about six steps. This many give it to within half, which is enough to pick a candidate.
 _MARGIN_BATCHES = 6
 # Iterates are kept up to this many values (40 MB).
@@ -89,7 +90,8 @@ class Trainer:
         self.replica = bench.problem.replica_at(bench.start, for_curvature=False, outside=bench.setting.tensors)
         self._stepper, self._batches = bench.setting.start(self.replica, factor), iter(bench.split.training)
         self.losses: list[float] = []
-        self._looks: dict[int, Look] = {}
+        self._held_out: list[Look] = []
+        self._steady: list[Look] = []
         self._keep = -(-bench.steps * (bench.problem.dimension or 1) // _MOST_KEPT_VALUES) if keep_iterates else 0
         self.iterates = {0: self._iterate()} if keep_iterates else {}
 
@@ -103,18 +105,20 @@ class Trainer:
 
     def run_to(self, step: int) -> "Trainer":
         bench, replica = self.bench, self.replica
-        looks = bench.steps_at(_LAST_LOOKS + _EARLY_LOOKS * bool(bench.held_out))
+        last_looks, steady_looks = bench.steps_at(_LAST_LOOKS), bench.steps_at(_STEADY_LOOKS)
         with isolated(bench.seed + len(self.losses)):
-            if bench.held_out and not self.losses:
-                self._looks[0] = _look(replica, bench.held_out)
+            if not self.losses:
+                self._steady.append(_look(replica, bench.steady_batches))
             while len(self.losses) < step and not self.has_overflowed:
                 batch = bench.problem.reading(next(self._batches))
                 self.losses.append(self._step(batch))
                 bench.count_step()
                 if self._keep and (len(self.losses) % self._keep == 0 or len(self.losses) == bench.steps):
                     self.iterates[len(self.losses)] = self._iterate()
-                if len(self.losses) in looks:
-                    self._looks[len(self.losses)] = _look(replica, bench.held_out or [batch])
+                if bench.held_out and len(self.losses) in last_looks:
+                    self._held_out.append(_look(replica, bench.held_out))
+                if len(self.losses) in steady_looks:
+                    self._steady.append(_look(replica, bench.steady_batches))
         return self
 
     def _step(self, batch: Batch) -> float:
@@ -136,9 +140,8 @@ class Trainer:
         return trend.stable is False and not trend.end < NO_PROGRESS * trend.start
 
     def _fate(self) -> tuple[Trend, str]:
-        looks = list(self._looks.values())
-        held_out = np.array([np.mean(look.losses) for look in looks if self.bench.held_out])
-        return fate(np.array(self.losses), held_out, is_dead=len(self.losses) > 1 and bool(looks) and looks[-1].is_dead)
+        steady = np.array([np.mean(look.losses) for look in self._steady])
+        return fate(np.array(self.losses), steady, is_dead=len(steady) > 1 and self._steady[-1].is_dead)
 
     @cached_property
     def final_loop(self) -> Loop | None:
@@ -165,8 +168,8 @@ class Trainer:
         is_finished = len(losses) == bench.steps and not self.has_overflowed
         held_out, right = np.full(len(bench.held_out), np.inf), math.nan
         if is_finished and bench.held_out:
-            last = [self._looks[step] for step in bench.steps_at(_LAST_LOOKS)]
-            held_out, right = np.mean([look.losses for look in last], axis=0), fmean(look.accuracy for look in last)
+            held_out = np.mean([look.losses for look in self._held_out], axis=0)
+            right = fmean(look.accuracy for look in self._held_out)
         trend, trend_of = self._fate()
         return Training(self.factor * bench.setting.step_size, self.factor, losses, trend, held_out, right, trend_of)
 
@@ -218,6 +221,10 @@ class Bench:
     @cached_property
     def held_out(self) -> list[Batch]:
         return [self.problem.reading(raw) for raw in self.split.held_out]
+
+    @cached_property
+    def steady_batches(self) -> list[Batch]:
+        return [self.problem.reading(raw) for raw in self.problem.feed.sample(_STEADY_BATCHES)]
 
     @cached_property
     def margin_batches(self) -> list[Batch]:

@@ -101,3 +101,15 @@ def test_a_classifier_that_rare_batches_only_throw_about_is_not_unstable():
     losses = cm.simulate(method, problem, steps=2000, batch_size=2, seed=1).values
     assert np.median(losses[1000:]) < losses[0]
     assert cm.assess(method, problem, batch_size=2).verdict == "at the edge"
+
+
+def test_mini_batches_on_many_unknowns_are_run_and_not_modelled():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((300, 1500), density=0.02, rng=0, format="csr")
+    problem = cm.LeastSquares(X, X @ rng.normal(size=1500), l2=1e-3)
+    found = cm.diagnose(cm.HeavyBall(0.01, 0.9), problem, batch_size=2, steps=300)
+    assert (found.verdict, found.stable) == ("unknown", None)
+    assert "Largest stable step, full batch" in dict(table_rows(found))
+    losses = cm.simulate(found.recommended, problem, steps=3000, batch_size=2, seed=5, keep=0).values
+    assert losses[-1] < losses[0] / 2
+    assert cm.assess(cm.HeavyBall(0.2, 0.9), problem, batch_size=2).verdict == "unstable"
