@@ -15,7 +15,7 @@ from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.comparison.api import compare, steps_to_show
 from ctrl_momentum.comparison.frozen import frozen_model
 from ctrl_momentum.comparison.observed import UNKNOWN, observe
-from ctrl_momentum.comparison.single_run import Comparison, never_settles
+from ctrl_momentum.comparison.single_run import Comparison, never_settles, swings_above_start
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
@@ -35,8 +35,6 @@ from ctrl_momentum.runs.source import GradientSource
 _MAX_CERTIFIED_STATES = 8
 #: The outcomes of a real run that make a setting unstable, whatever the model says.
 FAILURES = ("diverged", "never settled", "swung above its starting loss")
-# The loss is looked at on this many of a run's late iterates.
-_LATE_LOOKS = 24
 _NO_MARGINS = Margins(math.nan, math.nan, math.nan, math.nan, (math.nan, math.nan))
 
 
@@ -358,16 +356,7 @@ class Assessment(Result):
 
     @cached_property
     def _swings_above_start(self) -> bool:
-        """Whether the loss goes up and down in the run's last quarter, to above where it began."""
-        run = self.run
-        if self.noise or not self.problem.has_value or len(run.x) < 2 * _LATE_LOOKS or run.converged:
-            return False
-        # An odd stride sees both sides of a swing with period 2.
-        stride = max(len(run.x) // (4 * _LATE_LOOKS), 1) | 1
-        with np.errstate(all="ignore"):
-            first, *late = self.problem.value(np.vstack([run.x[0], run.x[::-stride][:_LATE_LOOKS]]))
-        high = np.median(late) if self.batch_size else max(late)
-        return bool(high > first + 1e-3 * abs(first) and (np.diff(late) > 0).any())
+        return swings_above_start(self.run)
 
     @cached_property
     def locally_stable(self) -> bool | None:

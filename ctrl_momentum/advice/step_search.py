@@ -88,7 +88,8 @@ def _next_factor(runs: list[Training], margins: dict[float, float], may_raise: b
 def beats(challenger: Training, holder: Training) -> bool:
     """Whether it does better on the held-out batches by more than chance, and is worse in no other way."""
     if not (challenger.works and holder.works):
-        return challenger.works and challenger.trend.end < challenger.trend.start
+        is_no_worse = not challenger.held_out_loss > holder.held_out_loss
+        return challenger.works and is_no_worse and challenger.trend.end < challenger.trend.start
     gains = holder.held_out - challenger.held_out
     error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0.0
     fall = holder.trend.start - min(challenger.held_out_loss, challenger.training_loss)

@@ -14,6 +14,9 @@ from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
 from ctrl_momentum.runs.run import Run, distance
 
+# The loss is looked at on this many of a run's late iterates.
+_LATE_LOOKS = 24
+
 
 def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> bool:
     """Whether 1 − ρ matches to 1 %, or to the uncertainty. That must itself be under a tenth of 1 − ρ."""
@@ -174,3 +177,18 @@ def never_settles(run: Run, rate: float) -> bool:
     round_off = max(1e-9, 1000 * run.problem.round_off) * np.abs(run.x).max()
     visible = late.max() > max(0.5 * strides[quarter : 2 * quarter].max(), round_off)
     return bool(visible and distance(run.x[-1] - run.x[-quarter - 1]) < 0.5 * late.sum())
+
+
+def swings_above_start(run: Run) -> bool:
+    """Whether the loss goes up and down in the run's last quarter, to above where it began.
+
+    Added noise would do that to any run that starts near its minimiser, so such a run is not judged.
+    """
+    if run.source.noise or not run.problem.has_value or len(run.x) < 2 * _LATE_LOOKS or run.converged:
+        return False
+    # An odd stride sees both sides of a swing with period 2.
+    stride = max(len(run.x) // (4 * _LATE_LOOKS), 1) | 1
+    with np.errstate(all="ignore"):
+        first, *late = run.problem.value(np.vstack([run.x[0], run.x[::-stride][:_LATE_LOOKS]]))
+    high = np.median(late) if run.source.batch_size else max(late)
+    return bool(high > first + 1e-3 * abs(first) and (np.diff(late) > 0).any())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.comparison.curve import running_median
 from ctrl_momentum.comparison.trend import Trend, find_trend
 from ctrl_momentum.training.batches import tensors_in
 
@@ -18,6 +19,8 @@ _FEWEST_ROWS = 6
 _MOVED, _FIRST_STEPS = 0.15, 8
 # Batches of single classes differ by less than this factor. A step that is too large throws the loss further.
 _BEYOND_ANY_BATCH = 3.0
+# A network that has lost most of its units still gets its loss down to about this share of the start.
+_LITTLE_PROGRESS = 0.7
 # A loss on fixed batches has no sampling noise, so this much is a real fall.
 _FELL = 0.03
 # Mini-batch noise moves a converged network's loss by up to this share.
@@ -70,6 +73,15 @@ def was_thrown(losses: Array) -> bool:
     return bool(_running_means(losses).max() > losses[0] + np.clip(5 * scatter, _MOVED * size, 3 * size))
 
 
+def _never_recovered(losses: Array, steady: Array) -> bool:
+    """Whether the run was thrown far up in its first fifth, as never again, and has made little progress since."""
+    # A median, since a converged network's loss comes from a few bad batches.
+    early, later = np.split(running_median(losses, 7), [max(len(losses) // 5, 1)])
+    usual = max(abs(steady[0]), np.abs(losses[len(early) :]).mean()) if len(later) else math.inf
+    is_thrown = early.max() > _BEYOND_ANY_BATCH * usual
+    return bool(is_thrown and steady[-1] > _LITTLE_PROGRESS * steady[0] > 0)
+
+
 def fate(losses: Array, steady: Array, is_dead: bool) -> tuple[Trend, str]:
     """The trend of a run, and the loss that it is of. `steady` is the loss on fixed batches, from the start on.
 
@@ -80,6 +92,8 @@ def fate(losses: Array, steady: Array, is_dead: bool) -> tuple[Trend, str]:
     late = np.median(losses[-max(len(losses) // 5, 1) :])
     if trend.stable and was_thrown(losses) and not late < losses[0] - _MOVED * abs(losses[0]):
         trend = dataclasses.replace(trend, name="collapsed", failed_at=float(np.nanargmax(losses)))
+    if len(steady) > 1 and trend.name != "unstable" and _never_recovered(losses, steady):
+        return dataclasses.replace(trend, name="collapsed", failed_at=float(np.nanargmax(losses))), "the training loss"
     if trend.stable or trend.overflowed or is_dead or len(steady) < 2:
         return trend, "the training loss"
     start, end, best = steady[0], steady[-1], steady.min()

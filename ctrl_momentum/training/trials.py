@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.comparison.trend import NO_PROGRESS, Trend
+from ctrl_momentum.comparison.curve import NO_PROGRESS
+from ctrl_momentum.comparison.trend import Trend
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.training.batches import Batch
 from ctrl_momentum.training.curvature import flat, mean_curvature, random_direction, sharpest

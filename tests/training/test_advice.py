@@ -95,10 +95,10 @@ def test_no_held_out_row_is_trained_on(data):
     # A bound method of a library's object is shared with the copies, where the test's own sets would be copied.
     note = {True: seen[True].update, False: seen[False].update}
     model.register_forward_pre_hook(lambda layer, inputs: note[layer.training](inputs[0][:, 0].tolist()))
-    cm.diagnose(SGD(model.parameters(), 1e-6), problem, steps=40)
-    assert len(seen[False]) >= 16
-    assert len(seen[True]) >= 100
-    assert not seen[True] & seen[False]
+    found = cm.diagnose(SGD(model.parameters(), 1e-6), problem, steps=40)
+    held_out = {row for inputs, _ in found.trainer.bench.split.held_out for row in inputs[:, 0].tolist()}
+    assert (len(held_out) >= 16, len(seen[True]) >= 100) == (True, True)
+    assert held_out <= seen[False] - seen[True]
 
 
 GROUPS = {
