@@ -157,7 +157,9 @@ class Curve:
         # After a far higher throw, even half the start is no recovery: guessing the commonest class gives that.
         top = int(np.argmax(self.heights))
         is_early_throw = top <= len(self.heights) // 5 and self.heights[top] > self.start + math.log(_BLOWN_UP)
-        if is_early_throw and self.end > self.start - math.log(2) and self.heights[top] > usual_top + math.log(3):
+        later_top = self.heights[len(self.heights) // 2 :].max()
+        stands_out = self.heights[top] > later_top + max(math.log(3), 2 * self.scatter)
+        if is_early_throw and stands_out and self.end > self.start - math.log(2):
             return "collapsed", float(self.steps[top])
         return "", math.nan
 

@@ -111,6 +111,13 @@ def test_the_fall_the_spikes_and_the_levelling_off_are_told_over_the_whole_log()
     assert np.isnan(cm.diagnose_log(3 + 8 * (1 + steps[:80]) ** -0.3).facts.levelled_at)
 
 
+@pytest.mark.parametrize("rows", [40, 300, 3000])
+def test_the_wild_scatter_of_single_rows_losses_is_no_failure(rows):
+    rng, fall = np.random.default_rng(rows), 0.1 + np.exp(-10 * np.arange(rows) / rows)
+    failures = sum(cm.diagnose_log(fall * rng.normal(size=rows) ** 2).stable is False for _ in range(40))
+    assert failures <= 1
+
+
 def test_a_curve_that_no_pole_made_gets_no_rate_or_curvature():
     for power in (0.3, 0.7, 1.5):
         found = cm.diagnose_log(3 + 8 * (1 + STEP) ** -power, METHOD)
