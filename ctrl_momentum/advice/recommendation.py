@@ -84,7 +84,10 @@ def recommend(terrain: Terrain, source: GradientSource, decay: float) -> Trial |
     candidates = sorted((pair for pairs in ranked for pair in pairs), key=lambda pair: pair[0])
     if not candidates:
         return None
-    steps = max(steps_to_show(candidates[0][0], problem, size, decades=11, kept=False), _LEAST_STEPS)
+    fastest = candidates[0][0]
+    # However dear a step is, a trial gets twice the steps that its rate needs, up to _LEAST_STEPS.
+    needed = min(2 * math.log(TRIAL_GOAL) / math.log(np.clip(fastest, 0.1, 0.99)), _LEAST_STEPS)
+    steps = max(steps_to_show(fastest, problem, size, decades=11, kept=False), int(needed))
     # On a quadratic the model is exact, so its first choice stands. Elsewhere the runs decide, if they are cheap.
     several = not problem.quadratic and steps * (gradient_work(problem, size) + _STEP_OVERHEAD) < 5e8
     first = [pair for pairs in ranked for pair in pairs[:6:2]] if several else candidates[:1]

@@ -61,7 +61,9 @@ class Curve:
         self.levels = np.array([np.median(self.heights[rows]) for rows in self.stretches])
         # Noise that lingers, as momentum makes it, shows only between the stretches.
         lingering = min(_scatter(self.levels[len(self.levels) // 4 :]), _STRETCH_ERROR)
-        self.error = max(self.scatter / math.sqrt(rows), lingering)
+        # Losses that scatter by more than a factor of e are those of single rows, and have a long tail downwards.
+        self._tail = max(self.scatter, 1.0)
+        self.error = max(self._tail * self.scatter / math.sqrt(rows), lingering)
         self.start, self.start_error = self._start()
         self.end = float(self.levels[-1])
         self.best = min(float(self.levels.min()), self.start)
@@ -84,7 +86,7 @@ class Curve:
         if head.max() > max(head[0], self.heights[len(head) :].max(initial=-math.inf)) + 2 * self.scatter:
             rows = 1
         start = np.clip(np.median(head[:rows]), head[0] - 3 * scatter, head[0] + 3 * scatter)
-        return float(start), scatter / math.sqrt(min(rows, len(head)))
+        return float(start), self._tail * scatter / math.sqrt(min(rows, len(head)))
 
     def loss(self, height: float) -> float:
         # Beside a huge offset, the first loss would be lost in round-off.

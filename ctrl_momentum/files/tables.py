@@ -24,6 +24,9 @@ _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".feather")
 BINARY_ENDINGS = (*_WORKBOOKS, *_PARQUET, *_UNREAD)
 # The layout is judged on the first lines: fewer of them if they are long, but enough to outnumber a title.
 _SAMPLE_LINES, _SAMPLE_BYTES, _FEWEST_LINES = 200, 1_000_000, 12
+# Under this size, pandas is done before Arrow's threads have started.
+_LARGE_BYTES = 4_000_000
+_PLAIN_CELL = re.compile(r"-?\d+(\.\d*)?(e[+-]?\d+)?|true|false", re.I)
 # pandas' own list would take the label "None" for a gap, and hide a log's "nan".
 _GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "?"]
 
@@ -58,9 +61,38 @@ def table_in(text: str, decimal: str | None = None, wanted: Wanted | None = None
         raise InputError(f"it has {layout.width:,} columns; the limit is {MAX_COLUMNS:,}")
     body = rows[layout.first :]
     decimal = _checked(decimal) or find_decimal((cell for row in body for cell in row[:200]), separator)
+    cells = _plain_numbers(content, separator, decimal, layout, body)
+    if cells is None:
+        cells = _any_cells(content, separator, decimal, layout, body)
+    if '"' in text:
+        _refuse_swallowed_rows(cells, separator, layout)
+    return _tidy(rows, layout, cells, decimal, [])
+
+
+def _plain_numbers(content: bytes, separator: str, decimal: str, layout: Layout, body: Rows) -> pd.DataFrame | None:
+    """The cells of a large file that is nothing but full rows of numbers, which Arrow reads on every core; or None."""
+    is_plain = all(len(row) == layout.width and all(map(_PLAIN_CELL.fullmatch, row)) for row in body[:_FEWEST_LINES])
+    if len(content) < _LARGE_BYTES or len(separator) > 1 or decimal != "." or not is_plain:
+        return None
+    from pyarrow import ArrowInvalid, csv, py_buffer
+
+    names = list(map(str, range(layout.width)))
+    reading = csv.ReadOptions(skip_rows=layout.first, column_names=names, block_size=_LARGE_BYTES)
+    parsing = csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
+    try:
+        parsed = csv.read_csv(py_buffer(content), reading, parsing)
+    except ArrowInvalid:
+        return None
+    if any(column.null_count or str(column.type) not in ("double", "int64", "bool") for column in parsed.columns):
+        return None
+    cells = parsed.to_pandas().set_axis(range(layout.width), axis=1)
+    return None if cells.isna().any(axis=None) else cells
+
+
+def _any_cells(content: bytes, separator: str, decimal: str, layout: Layout, body: Rows) -> pd.DataFrame:
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            cells = pd.read_csv(
+            return pd.read_csv(
                 io.BytesIO(content),
                 sep=separator,
                 decimal="." if decimal == separator else decimal,
@@ -76,9 +108,6 @@ def table_in(text: str, decimal: str | None = None, wanted: Wanted | None = None
         if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
             raise _stray_quote(int(unclosed[1]) + 1) from None
         raise
-    if '"' in text:
-        _refuse_swallowed_rows(cells, separator, layout)
-    return _tidy(rows, layout, cells, decimal, [])
 
 
 def _first_lines(content: bytes) -> list[str]:

@@ -14,12 +14,14 @@ import scipy.sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
 
-from ctrl_momentum.problems.spectrum import EPSILON, Product, Spectrum
+from ctrl_momentum.problems.spectrum import EPSILON, SETTLED, Product, Spectrum
 
 # Multiplications that a factorisation may take: some ten seconds of sparse work, or of dense work, which is faster.
 _SPARSE_WORK, _DENSE_WORK = 1e11, 1.5e12
 # A least curvature known to this share of itself needs no more work.
 _GOOD_ENOUGH = 2e-3
+# Past this many unknowns that work takes many seconds, and is done only if the curvature is not `SETTLED`.
+_QUICK_UNKNOWNS = 100_000
 # A pivot under this share of its diagonal entry is round-off, so the matrix is singular.
 _LEAST_PIVOT = 1e-9
 # Each flat direction hides the least curved one, so this many eigenvalues are asked for in turn.
@@ -28,7 +30,8 @@ _COUNTS = (4, 16, 64)
 
 def with_exact_least(rough: Spectrum, matrix: Any) -> Spectrum:
     """`rough` with its least curvature converged, if it has not and the matrix can be factorised in good time."""
-    converged = not rough.flat and rough.uncertainty[0] <= _GOOD_ENOUGH * abs(rough.least)
+    wanted = _GOOD_ENOUGH if matrix.shape[0] <= _QUICK_UNKNOWNS else SETTLED
+    converged = not rough.flat and rough.uncertainty[0] <= wanted * abs(rough.least)
     if converged or rough.greatest <= 0 or not _affordable(matrix):
         return rough
     # Flat directions are given a curvature of round-off, so that they can be inverted.
@@ -44,7 +47,7 @@ def with_exact_least(rough: Spectrum, matrix: Any) -> Spectrum:
     start = np.random.default_rng(0).standard_normal(matrix.shape[0])
     with contextlib.suppress(ArpackNoConvergence):
         for count in (1,) if is_definite or shift < -floor else _COUNTS:
-            sizes, vectors = eigsh(inverse, count, which="LA", v0=start, tol=1e-4, maxiter=30)
+            sizes, vectors = eigsh(inverse, count, which="LA", v0=start, tol=_GOOD_ENOUGH / 2, maxiter=30)
             curvatures = 1 / sizes + shift
             curved = np.flatnonzero(is_definite | (np.abs(curvatures) > floor))
             if len(curved):

@@ -188,6 +188,14 @@ def test_columns_can_be_dropped(cli, cli_json, tmp_path):
     assert "both the target" in cli("report", "--data", file, "--target", "y", "--drop", "y")[2]
 
 
+@pytest.mark.parametrize("slip", ["", "\n", "nan,1,1\n", "1,,1\n", "Total,1,1\n"])
+def test_a_large_file_reads_as_a_small_one_does(tmp_path, slip):
+    rows = CLEAN.partition("\n")[2] * 13_000
+    problem = cm.read_data(saved(tmp_path, "Title\n" + CLEAN + rows + slip), "y")
+    assert np.array_equal(np.c_[problem.X, problem.y], np.tile(VALUES, (13_001, 1)))
+    assert ("312027" in " ".join(problem.notes)) == bool(slip.strip())
+
+
 def test_thousands_of_columns_are_read(tmp_path):
     values = np.random.default_rng(0).normal(size=(5, 7000))
     problem = cm.read_data(saved(tmp_path, pd.DataFrame(values).add_prefix("gene_").to_csv(index=False)), "gene_0")
