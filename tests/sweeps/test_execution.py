@@ -29,14 +29,10 @@ def test_executors_give_the_same_values():
 
 
 @pytest.fixture
-def client(tmp_path):
-    from distributed import Client, LocalCluster
+def client(local_cluster):
+    from distributed import Client
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_cluster(2) as cluster, Client(cluster) as client:
         yield client
 
 

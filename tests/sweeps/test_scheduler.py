@@ -10,13 +10,9 @@ COMMAND = ["sweep", "--eigenvalues", "1", "--lr", "0.125,0.25"]
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def address(local_cluster):
     """A scheduler whose worker started before the user's files existed, and cannot import them."""
-    from distributed import LocalCluster
-
-    folder = tmp_path_factory.mktemp("worker")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder, "silence_logs": 50}
-    with LocalCluster(n_workers=1, threads_per_worker=1, processes=True, **options) as cluster:
+    with local_cluster(1) as cluster:
         yield cluster.scheduler_address
 
 
