@@ -81,9 +81,8 @@ def test_a_least_curvature_that_did_not_converge_gives_no_rate():
 
 def test_a_mode_between_the_ends_of_a_large_spectrum_is_not_claimed():
     low, high = np.linspace(0.01, 0.1, 1600), np.linspace(0.91, 1, 1600)
-    hessian = scipy.sparse.block_diag(
-        [np.array([[a + b, a - b], [a - b, a + b]]) / 2 for a, b in zip(low, high, strict=True)]
-    )
+    blocks = [scipy.sparse.coo_array([[a + b, a - b], [a - b, a + b]]) / 2 for a, b in zip(low, high, strict=True)]
+    hessian = scipy.sparse.block_diag(blocks)
     found = cm.assess(cm.CyclicHeavyBall.optimal(0.01, 1, gap=0.8), cm.Quadratic(hessian))
     assert (found.verdict, found.stable, found.outcome) == ("unknown", True, "converged")
 

@@ -95,8 +95,8 @@ def test_crowded_poles_that_are_unstable_never_settle():
 
 def test_a_cluster_that_floats_throw_out_of_the_circle_is_still_stable():
     loop = cm.feedback_loop(Smoothed(1e-5, 1e-4))
-    with mpmath.workdps(60):
-        offsets = mpmath.polyroots([1, 4e-4, 6e-8, 4e-12, 1e-16, 1e-21], maxsteps=500, extraprec=200)
-    assert 1 - loop.rate == pytest.approx(float(1 - max(abs(1 + offset) for offset in offsets)), rel=1e-2)
+    # With z = 1 + 1e-4·u, the poles solve u(u + 1)⁴ + 0.1 = 0, which floats can do.
+    slowest = np.roots([1, 4, 6, 4, 1, 0.1]).real.max()
+    assert 1 - loop.rate == pytest.approx(-1e-4 * slowest, rel=1e-2)
     with pytest.raises(cm.InputError, match="too close together"):
         _ = loop.margins
