@@ -218,7 +218,7 @@ class NetworkAssessment(Assessment):
         if self.schedule:
             yield self.schedule
         kind = "mini-batch" if self.batch_size else "full-batch"
-        margin = f"At its end, the {kind} margin is {self.final_margin:.2g}"
+        margin = f"At its end, the {kind} margin is {float(f'{self.final_margin:.2g}'):,g}"
         if self.final_margin > 5:
             yield f"{margin}, so the loop is far from instability and the step is cautious."
         elif self.final_margin >= 0.7:
@@ -273,7 +273,7 @@ class NetworkDiagnosis(NetworkAssessment, Diagnosis):
         if self.trials is None:
             return
         runs = {self.training, self.trials.own, *self.candidates}
-        tried = "; ".join(f"{run.step_size:.3g}: {_score(run)}" for run in self.candidates) or "none"
+        tried = "; ".join(f"at {run.step_size:.3g}, {_score(run)}" for run in self.candidates) or "none"
         yield (
             f"The budget was {self.steps:,} steps a run, and {sum(run.steps for run in runs):,} were used in all; give "
             f"steps= the length of your training to compare over that. The held-out loss of the steps tried: {tried}."

@@ -63,9 +63,10 @@ def _loop_figures(found: Assessment) -> list[Figure]:
 
 def _network_figures(found: NetworkAssessment) -> list[Figure]:
     training = found.training
+    subject = training.trend_of.removeprefix("the ").capitalize()
     return [
-        ("Training loss at the start", float(training.losses[0]), ""),
-        (f"Training loss after {training.steps:,} steps", training.training_loss, ""),
+        (f"{subject} at the start", training.trend.start, ""),
+        (f"{subject} after {training.steps:,} steps", training.trend.end, ""),
         ("Held-out loss", training.held_out_loss, ""),
         ("Held-out accuracy", 100 * training.held_out_accuracy, " %"),
         ("Mini-batch margin, at the end", found.batch_margin, "×"),
