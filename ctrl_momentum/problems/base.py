@@ -92,8 +92,9 @@ class Problem(ABC):
         if "round_off" not in vars(self):
             nudges = np.random.default_rng(0).uniform(0, 0.01, (3, len(x))) * np.maximum(np.abs(x), 1)
             with np.errstate(all="ignore"):
-                digits = Digits.of(np.nan_to_num([self.gradient(x + nudge) for nudge in nudges]))
-                once, again = self.gradient(x + nudges[0]), self.gradient(x + nudges[0])
+                gradients = np.array([np.array(self.gradient(x + nudge)) for nudge in nudges])
+                digits = Digits.of(np.nan_to_num(gradients))
+                once, again = gradients[0], self.gradient(x + nudges[0])
                 is_noisy = np.abs(once - again).max() > _ROUGHEST * np.abs(once).max()
             if is_noisy and self._is_differenced:
                 raise InputError(

@@ -18,11 +18,16 @@ from ctrl_momentum.training.replica import Replica, isolated
 _MOST_KEPT_GRAPHS = 10**9
 
 
+def precision_of(tensors: Sequence[Any]) -> Any:
+    """The NumPy type of vectors over these tensors: double if any has it, and otherwise single."""
+    return np.float64 if any(tensor.element_size() == 8 for tensor in tensors) else np.float32
+
+
 def flat(tensors: Sequence[Any]) -> Array:
-    """Tensors as one NumPy vector, in double precision if any has it and otherwise in single."""
+    """Tensors as one NumPy vector, in their `precision_of`."""
     import torch
 
-    kind = torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32
+    kind = torch.float64 if precision_of(tensors) is np.float64 else torch.float32
     return torch.cat([tensor.detach().to_dense().reshape(-1).to("cpu", kind) for tensor in tensors]).numpy()
 
 
@@ -32,6 +37,12 @@ def shaped(vector: Array, like: Sequence[Any]) -> list[Any]:
 
     parts = torch.from_numpy(np.array(vector)).split([tensor.numel() for tensor in like])
     return [part.to(tensor).reshape(tensor.shape) for part, tensor in zip(parts, like, strict=True)]
+
+
+def assign(vector: Array, twins: Sequence[Any]) -> None:
+    """Put a flat vector into a copy's tensors."""
+    for twin, values in zip(twins, shaped(vector, twins), strict=True):
+        twin.data.copy_(values)
 
 
 class Graph:
@@ -87,7 +98,7 @@ def mean_curvature(replica: Replica, tensors: Sequence[Any], batches: list[Batch
 
 def random_direction(tensors: Sequence[Any]) -> Array:
     """A fixed unit vector, in the precision that the products have."""
-    kind = np.float64 if any(tensor.element_size() == 8 for tensor in tensors) else np.float32
+    kind = precision_of(tensors)
     direction = np.random.default_rng(0).standard_normal(sum(tensor.numel() for tensor in tensors), dtype=kind)
     return direction / np.sqrt(np.square(direction).sum())
 

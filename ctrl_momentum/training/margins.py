@@ -16,7 +16,7 @@ from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.frameworks import read_group
 from ctrl_momentum.problems.spectrum import Product
 from ctrl_momentum.training.batches import Batch
-from ctrl_momentum.training.curvature import Graph, flat
+from ctrl_momentum.training.curvature import Graph, flat, precision_of
 from ctrl_momentum.training.replica import Replica
 
 
@@ -92,7 +92,7 @@ def loop_of(optimizer: Any, groups: Iterable[dict[str, Any]], state_of: Callable
         return Loop(rule, tensors)
     divisors = [_divisor(own, state_of(tensor), tensor) * (limit / first_limit) for tensor, own, _, limit in parts]
     decays = [np.full(tensor.numel(), getattr(own, "coupled_decay", 0.0)) for tensor, own, _, _ in parts]
-    kind = np.float64 if any(tensor.element_size() == 8 for tensor in tensors) else np.float32
+    kind = precision_of(tensors)
     divisor, decay = np.concatenate(divisors, dtype=kind), np.concatenate(decays, dtype=kind)
     return Loop(rule, tensors, divisor, decay, is_preconditioned=rule is not method)
 

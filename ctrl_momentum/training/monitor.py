@@ -20,7 +20,7 @@ from ctrl_momentum.training.replica import isolated
 
 #: By default, measuring takes this share of the time that training does, and looking at the loss alone this share.
 TIME_SHARE, LOSS_TIME_SHARE = 0.03, 0.01
-#: With this many batches, the mini-batch margin scatters by about a fifth.
+#: With this many batches, the mini-batch margin is within a factor of 1.5 of the exact one on least squares.
 MARGIN_BATCHES = 16
 # A rising loss counts as collapsed once it is back near where it started.
 _NEAR_THE_START = 0.8

@@ -12,13 +12,13 @@ from ctrl_momentum.methods.groups import ParameterGroups
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum
 from ctrl_momentum.training.batches import Batch, Given, Reading, readings
-from ctrl_momentum.training.curvature import Sharpness, flat, mean_curvature, random_direction, shaped, sharpest
+from ctrl_momentum.training.curvature import Sharpness, assign, flat, mean_curvature, random_direction, sharpest
 from ctrl_momentum.training.feeds import OneBatch, feed_of
 from ctrl_momentum.training.replica import Replica, isolated, unwrapped
 
-# Of a large loader, the function is the mean over this much. More rows move the sharpness by a percent or two.
+# Of a large loader, the function is the mean over this much. Each product is a pass over all of it.
 _MOST_ROWS, _MOST_BATCHES = 4096, 64
-#: Repeated measurements use this many rows of a loader, which gives the sharpness to about a tenth.
+#: Repeated measurements use this many rows of a loader, so that they stay cheap beside training.
 SAMPLE_ROWS = 256
 NOT_GIVEN: Any = type("NotGiven", (), {"__repr__": lambda _: "..."})()
 
@@ -72,7 +72,7 @@ class TorchProblem(Problem):
         """The problem in these tensors alone, on about this many `rows` of a loader. The model's order is kept."""
         order = {id(tensor): place for place, tensor in enumerate(self.model.parameters())}
         part = copy.copy(self)
-        for cached in ("_working_copy", "_spectrum", "minimizer", "batches"):
+        for cached in ("_working_copy", "_spectrum", "minimizer", "batches", "rows_in_a_batch"):
             vars(part).pop(cached, None)
         part._choose(sorted(tensors, key=lambda tensor: order.get(id(tensor), len(order))))
         part._rows = rows
@@ -108,7 +108,7 @@ class TorchProblem(Problem):
     def _first_batch(self) -> Any:
         return self.feed.sample(1)[0]
 
-    @property
+    @cached_property
     def rows_in_a_batch(self) -> int:
         return self.reading(self.feed.sample(1)[0]).rows
 
@@ -154,8 +154,7 @@ class TorchProblem(Problem):
     def _at(self, x: Array, replica: Replica) -> list[Any]:
         """Put `x` into a copy, and return its tensors that vary."""
         twins = [replica.twin(tensor) for tensor in self.tensors]
-        for twin, values in zip(twins, shaped(x, twins), strict=True):
-            twin.data.copy_(values)
+        assign(x, twins)
         return twins
 
     def _mean(self, x: Array, measure: Callable[[Any, list[Any]], Any]) -> Any:

@@ -18,7 +18,7 @@ from ctrl_momentum.methods.schedules import rules_in_force
 from ctrl_momentum.methods.tracing import is_linear
 from ctrl_momentum.runs.source import DelayLine, GradientSource
 from ctrl_momentum.training.calls import optimizer_call
-from ctrl_momentum.training.curvature import flat, shaped
+from ctrl_momentum.training.curvature import assign, flat
 from ctrl_momentum.training.margins import Loop, loop_of
 from ctrl_momentum.training.replica import Replica
 from ctrl_momentum.training.schedulers import Schedule, advance, copy_with
@@ -95,8 +95,8 @@ class TorchSetting(Setting):
     def start(self, replica: Replica, factor: float) -> Stepper:
         import torch
 
-        twins = {id(tensor): replica.twin(tensor) for tensor in self.tensors}
         optimizer, scheduler = copy_with(self._optimizer, self.schedule.scheduler, replica.twins)
+        twins = {id(tensor): replica.twin(tensor) for tensor in self.tensors}
         trained, recent = [twin for twin in twins.values() if twin.requires_grad], []
         if factor != 1 and self._is_modelled:
             # A recommendation is pasted as a new optimizer, which starts with no momentum.
@@ -165,15 +165,11 @@ class RuleSetting(Setting):
         rules, line, rng = rules_in_force(method), DelayLine(self._delay), np.random.default_rng(self._seed)
         state, losses = method.start(flat(twins).astype(float)), []
 
-        def move_to(x: Array) -> None:
-            for twin, values in zip(twins, shaped(x, twins), strict=True):
-                twin.data.copy_(values)
-
         def step(batch_loss: Callable[[], Any]) -> float:
             nonlocal state
 
             def gradient(x: Array) -> Array:
-                move_to(x)
+                assign(x, twins)
                 loss = batch_loss()
                 losses.append(loss.item())
                 slope = flat(torch.autograd.grad(loss, twins, materialize_grads=True)).astype(float)
@@ -182,7 +178,7 @@ class RuleSetting(Setting):
             gradient.line_search = _no_line_search  # type: ignore[attr-defined]
             with np.errstate(all="ignore"):
                 state = next(rules).update(state, gradient)
-                move_to(state[0])
+                assign(state[0], twins)
             return losses[-1]
 
         def loop() -> Loop | None:

@@ -28,7 +28,7 @@ from ctrl_momentum.training.settings import Setting
 _LAST_LOOKS = (0.9, 0.95, 1.0)
 # At these shares, the loss is taken on this many fixed batches from all over the data.
 _STEADY_LOOKS, _STEADY_BATCHES = (0.25, 0.5, 0.75, 1.0), 8
-# Each batch of a margin costs about six steps. This many give it to within half, which is enough to pick a candidate.
+# Each batch of a margin costs about six steps. It only picks a candidate, so a few are enough.
 _MARGIN_BATCHES = 6
 # Iterates are kept up to this many values (40 MB).
 _MOST_KEPT_VALUES = 10**7
