@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import gc
+import logging
 import os
 import socket
 import sys
@@ -47,6 +48,7 @@ def serve(given: Given | None, host: str, port: int, browse: bool, ready: Callab
     origins = [f"{name}:{port}" for name in ({host, "localhost"} if host == "127.0.0.1" else {host})]
     # The user's own Bokeh settings must neither send the page to the internet nor let other sites connect to it.
     os.environ.update(BOKEH_RESOURCES="server", BOKEH_ALLOW_WS_ORIGIN=",".join(origins))
+    logging.getLogger("bokeh.server.views.ws").addFilter(_is_news)
     _warm_up(given)
 
     async def listen() -> None:
@@ -65,6 +67,11 @@ def serve(given: Given | None, host: str, port: int, browse: bool, ready: Callab
             asyncio.run(listen())
     finally:
         background.shutdown(cancel_futures=True)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Bokeh warns when a tab is closed while a frame is on its way to it, which is nothing to act on."""
+    return record.msg != "Failed sending message as connection was closed"
 
 
 def _warm_up(given: Given | None) -> None:
