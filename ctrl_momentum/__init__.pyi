@@ -18,11 +18,7 @@ from .comparison.trend import Trend
 from .files.data import read_data
 from .files.hessians import read_hessian
 from .files.logs import read_log, read_trajectory
-from .linear.controllers import PIDGains, from_controller, from_pid, pid_gains, place_poles
-from .linear.double_loop import Cascade, cascade
-from .linear.frequency import FrequencyResponse
-from .linear.lecture import state_space
-from .linear.limits import (
+from .limits import (
     NoiseTradeoff,
     StabilityRegion,
     StepLimits,
@@ -31,12 +27,14 @@ from .linear.limits import (
     stability_region,
     step_limits,
 )
+from .linear.double_loop import Cascade, cascade
+from .linear.frequency import FrequencyResponse
 from .linear.locus import PoleMap, pole_map
 from .linear.loop import FeedbackLoop, feedback_loop
 from .linear.measures import Margins, StepInfo, StepResponse
 from .linear.prediction import fixed_point
-from .linear.second_moments import NoiseModel, noise_model
 from .linear.spectral import local_rate, worst_margins
+from .linear.state_space import state_space
 from .linear.systems import damping_curve
 from .methods.adaptive import Adam, AdamW, FrozenAdam, RestartedNesterov, RMSprop, SteepestDescent
 from .methods.base import Gradient, Method, State
@@ -58,6 +56,8 @@ from .methods.schedules import cosine_decay, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 from .methods.tracing import Realization, is_linear, trace
 from .methods.varying import Chebyshev, CyclicHeavyBall
+from .networks.problem import TorchProblem
+from .noise.second_moments import NoiseModel, noise_model
 from .plots.canvas import save_figure
 from .problems.base import Problem
 from .problems.classification import LogisticRegression, SoftmaxRegression
@@ -77,8 +77,8 @@ from .sweeps.result import Sweep, load_sweep
 from .synthesis.api import design, pareto_front
 from .synthesis.result import Design, ParetoFront
 from .synthesis.specification import InfeasibleError
+from .synthesis.textbook import PIDGains, from_controller, from_pid, pid_gains, place_poles
 from .training.monitor import Monitor, TrainingRecord
-from .training.network import TorchProblem
 
 __all__ = [
     "METHODS",

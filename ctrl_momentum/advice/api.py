@@ -9,10 +9,10 @@ from ctrl_momentum.advice.tuning import Terrain
 from ctrl_momentum.checks import InputError, positive
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.frameworks import from_torch
+from ctrl_momentum.networks.problem import TorchProblem
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.progress import Progress
 from ctrl_momentum.runs.source import GradientSource
-from ctrl_momentum.training.network import TorchProblem
 from ctrl_momentum.training.schedulers import Schedule
 from ctrl_momentum.training.settings import RuleSetting, Setting, TorchSetting
 

@@ -16,14 +16,14 @@ from ctrl_momentum.advice.step_search import CANDIDATE_RUNS, Search, search
 from ctrl_momentum.advice.tuning import Terrain
 from ctrl_momentum.checks import Array, whole
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.networks.curvature import mean_curvature, random_direction, sharpest
+from ctrl_momentum.networks.feeds import Split
+from ctrl_momentum.networks.problem import SAMPLE_ROWS, TorchProblem
 from ctrl_momentum.problems.spectrum import Product, symmetric_matrix
 from ctrl_momentum.progress import Progress, progress_bar
 from ctrl_momentum.results import result
 from ctrl_momentum.runs.run import Run
 from ctrl_momentum.runs.source import GradientSource
-from ctrl_momentum.training.curvature import mean_curvature, random_direction, sharpest
-from ctrl_momentum.training.feeds import Split
-from ctrl_momentum.training.network import SAMPLE_ROWS, TorchProblem
 from ctrl_momentum.training.settings import Setting
 from ctrl_momentum.training.trials import Bench, Trainer, Training
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import InputError, NoMinimizerError, one_of
-from ctrl_momentum.linear.limits import max_step_size, noise_gain
-from ctrl_momentum.linear.sampling import MAX_SAMPLED_UNKNOWNS
+from ctrl_momentum.limits import max_step_size, noise_gain
 from ctrl_momentum.linear.spectral import mode_rates, stable_step_limit
 from ctrl_momentum.methods.base import Method, split_method, with_step
 from ctrl_momentum.methods.catalog import METHODS
 from ctrl_momentum.methods.momentum import HeavyBall, best_quadratic_rate
 from ctrl_momentum.methods.tracing import is_linear
+from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -122,7 +122,7 @@ class Terrain:
         step = min(limit / SAFE_MARGIN, self.batch_limit(method, delay, batch_size) / BATCH_MARGIN) * (1 - 1e-9)
         if batch_size is None or self.at_minimizer is None or not step or not self.models_batches:
             return step
-        from ctrl_momentum.linear.second_moments import noise_model
+        from ctrl_momentum.noise.second_moments import noise_model
 
         model = noise_model(with_step(method, step), self.problem, batch_size, delay=delay, x0=self.start)
         # The floor falls at least in proportion to the step.

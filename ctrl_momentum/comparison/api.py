@@ -56,7 +56,7 @@ def compare(
     source = GradientSource(problem, delay, noise, batch_size, replace, seed=seed)
     if source.random:
         from ctrl_momentum.comparison.ensemble import compare_ensemble
-        from ctrl_momentum.linear.second_moments import noise_model
+        from ctrl_momentum.noise.second_moments import noise_model
 
         model = noise_model(method, problem, batch_size, noise, delay, replace=replace, x0=start)
         runs = whole("runs", runs, least=2, most=1e8 / (len(start) * (source.batch_size or 1)))

@@ -9,9 +9,9 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.observed import is_conclusive
 from ctrl_momentum.comparison.single_run import observe_run, rates_agree
-from ctrl_momentum.linear.second_moments import NoiseModel
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.schedules import rules_in_force
+from ctrl_momentum.noise.second_moments import NoiseModel
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.driver import run_rule
 from ctrl_momentum.runs.source import DelayLine, GradientSource

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, number, whole
-from ctrl_momentum.linear.schematic import Schematic, schematic
 from ctrl_momentum.linear.systems import discrete, keeping_states
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.results import Result, result
+from ctrl_momentum.schematic import Schematic, schematic
 
 if TYPE_CHECKING:
     from control import StateSpace

@@ -9,7 +9,7 @@ from ctrl_momentum.certificates.api import CertificateMap
 from ctrl_momentum.certificates.certificate import Certificate
 from ctrl_momentum.certificates.counterexamples import Counterexample
 from ctrl_momentum.checks import InputError, one_of
-from ctrl_momentum.linear.limits import rate_profile
+from ctrl_momentum.limits import rate_profile
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import BLUE, GREY, ORANGE, RED, axis_label, drawing, legend, legend_below, title

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from ctrl_momentum.linear.limits import NoiseTradeoff, StabilityRegion, StepLimits
+from ctrl_momentum.limits import NoiseTradeoff, StabilityRegion, StepLimits
 from ctrl_momentum.plots.canvas import RED, axis_label, drawing, legend, legend_below, literal, next_colour, title
 
 

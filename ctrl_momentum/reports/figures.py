@@ -8,8 +8,8 @@ import numpy as np
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.network import NetworkAssessment
 from ctrl_momentum.checks import InputError
+from ctrl_momentum.limits import StabilityRegion, StepLimits, stability_region
 from ctrl_momentum.linear.double_loop import cascade
-from ctrl_momentum.linear.limits import StabilityRegion, StepLimits, stability_region
 from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method

@@ -199,7 +199,7 @@ class Job:
         assert self.spectrum is not None
         factor, delay, spectrum = settings["curvature"], settings["delay"], self.spectrum
         if settings["batch_size"] is not None:
-            from ctrl_momentum.linear.second_moments import noise_model
+            from ctrl_momentum.noise.second_moments import noise_model
 
             assert self.problem is not None
             return noise_model(method, self.problem, settings["batch_size"], delay=delay).rate

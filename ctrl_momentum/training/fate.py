@@ -9,7 +9,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.curve import running_median
 from ctrl_momentum.comparison.trend import Trend, find_trend
-from ctrl_momentum.training.batches import tensors_in
+from ctrl_momentum.networks.batches import tensors_in
 
 # Outputs that differ by less than this share of their size, on all but a tenth of the rows, are one output.
 _SAME_OUTPUT, _MOST_ROWS = 1e-4, 0.9

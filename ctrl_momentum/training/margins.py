@@ -9,15 +9,15 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.frozen import preconditioned
-from ctrl_momentum.linear.limits import noise_gain
+from ctrl_momentum.limits import noise_gain
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.frameworks import read_group
+from ctrl_momentum.networks.batches import Batch
+from ctrl_momentum.networks.curvature import Graph, flat, precision_of
+from ctrl_momentum.networks.replica import Replica
 from ctrl_momentum.problems.spectrum import Product
-from ctrl_momentum.training.batches import Batch
-from ctrl_momentum.training.curvature import Graph, flat, precision_of
-from ctrl_momentum.training.replica import Replica
 
 
 @dataclass(frozen=True, eq=False)

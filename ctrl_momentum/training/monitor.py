@@ -11,12 +11,12 @@ import numpy as np
 from ctrl_momentum.checks import Array, whole
 from ctrl_momentum.comparison.trend import Trend, find_trend
 from ctrl_momentum.methods.frameworks import optimizer_groups
+from ctrl_momentum.networks.curvature import Sharpness, mean_curvature, random_direction, sharpest
+from ctrl_momentum.networks.problem import NOT_GIVEN, SAMPLE_ROWS, TorchProblem
+from ctrl_momentum.networks.replica import isolated
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.training.curvature import Sharpness, mean_curvature, random_direction, sharpest
 from ctrl_momentum.training.fate import ignores_inputs, with_death
 from ctrl_momentum.training.margins import loop_of
-from ctrl_momentum.training.network import NOT_GIVEN, SAMPLE_ROWS, TorchProblem
-from ctrl_momentum.training.replica import isolated
 
 #: By default, measuring takes this share of the time that training does, and looking at the loss alone this share.
 TIME_SHARE, LOSS_TIME_SHARE = 0.03, 0.01

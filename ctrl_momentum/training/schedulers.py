@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, whole
-from ctrl_momentum.training.rebinding import rebound
+from ctrl_momentum.networks.rebinding import rebound
 
 # PyTorch documents these as stepped once an epoch, and that is how they are used.
 _PER_EPOCH = ("StepLR", "MultiStepLR", "ExponentialLR", "ReduceLROnPlateau", "CosineAnnealingLR")

@@ -16,11 +16,11 @@ from ctrl_momentum.methods.base import Gradient, Method, State, with_step
 from ctrl_momentum.methods.frameworks import framework_calls, from_groups, optimizer_groups
 from ctrl_momentum.methods.schedules import rules_in_force
 from ctrl_momentum.methods.tracing import is_linear
+from ctrl_momentum.networks.curvature import assign, flat
+from ctrl_momentum.networks.replica import Replica
 from ctrl_momentum.runs.source import DelayLine, GradientSource
 from ctrl_momentum.training.calls import optimizer_call
-from ctrl_momentum.training.curvature import assign, flat
 from ctrl_momentum.training.margins import Loop, loop_of
-from ctrl_momentum.training.replica import Replica
 from ctrl_momentum.training.schedulers import Schedule, advance, copy_with
 
 

@@ -14,14 +14,14 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.comparison.curve import NO_PROGRESS
 from ctrl_momentum.comparison.trend import Trend
+from ctrl_momentum.networks.batches import Batch
+from ctrl_momentum.networks.curvature import flat, mean_curvature, random_direction, sharpest
+from ctrl_momentum.networks.feeds import Split
+from ctrl_momentum.networks.problem import TorchProblem
+from ctrl_momentum.networks.replica import Replica, isolated
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.training.batches import Batch
-from ctrl_momentum.training.curvature import flat, mean_curvature, random_direction, sharpest
 from ctrl_momentum.training.fate import accuracy, fate, ignores_inputs, was_thrown
-from ctrl_momentum.training.feeds import Split
 from ctrl_momentum.training.margins import Loop
-from ctrl_momentum.training.network import TorchProblem
-from ctrl_momentum.training.replica import Replica, isolated
 from ctrl_momentum.training.settings import Setting
 
 # The held-out loss is the mean of looks at these shares of a run, since one iterate's is as noisy as its batch.

@@ -26,7 +26,7 @@ def max_step_size(method: Method, problem: Any, delay: int = 0, batch_size: int 
     """
     if batch_size is None:
         return stable_step_limit(method, problem, delay)
-    from ctrl_momentum.linear.second_moments import noise_model
+    from ctrl_momentum.noise.second_moments import noise_model
 
     return noise_model(method, problem, batch_size, delay=delay).max_step_size
 

@@ -19,10 +19,10 @@ from ctrl_momentum.checks import Array, InputError, number
 from ctrl_momentum.linear import systems
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.prediction import fixed_point, in_turn
-from ctrl_momentum.linear.sampling import MAX_SAMPLED_UNKNOWNS, Sampling, sampling_of
 from ctrl_momentum.linear.spectral import local_rate, stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.tracing import trace, trace_phases
+from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS, Sampling, sampling_of
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.problems.spectrum import Product

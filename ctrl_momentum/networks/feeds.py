@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_momentum.checks import InputError, whole
-from ctrl_momentum.training.batches import Given, map_tensors, tensors_in
-from ctrl_momentum.training.replica import isolated
+from ctrl_momentum.networks.batches import Given, map_tensors, tensors_in
+from ctrl_momentum.networks.replica import isolated
 
 # A fifth of the data is held out, up to enough rows to tell losses apart by a few percent.
 _HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS, _MOST_HELD_OUT_BATCHES = 0.2, 512, 32

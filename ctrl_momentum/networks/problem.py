@@ -9,12 +9,12 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, import_extra
 from ctrl_momentum.methods.groups import ParameterGroups
+from ctrl_momentum.networks.batches import Batch, Given, Reading, readings
+from ctrl_momentum.networks.curvature import Sharpness, assign, flat, mean_curvature, random_direction, sharpest
+from ctrl_momentum.networks.feeds import OneBatch, feed_of
+from ctrl_momentum.networks.replica import Replica, isolated, unwrapped
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum
-from ctrl_momentum.training.batches import Batch, Given, Reading, readings
-from ctrl_momentum.training.curvature import Sharpness, assign, flat, mean_curvature, random_direction, sharpest
-from ctrl_momentum.training.feeds import OneBatch, feed_of
-from ctrl_momentum.training.replica import Replica, isolated, unwrapped
 
 # Of a large loader, the function is the mean over this much. Each product is a pass over all of it.
 _MOST_ROWS, _MOST_BATCHES = 4096, 64

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import InputError
-from ctrl_momentum.training.batches import Batch, map_tensors
-from ctrl_momentum.training.rebinding import rebound
+from ctrl_momentum.networks.batches import Batch, map_tensors
+from ctrl_momentum.networks.rebinding import rebound
 
 
 @contextlib.contextmanager

@@ -9,10 +9,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ctrl_momentum.checks import Array, InputError
+from ctrl_momentum.networks.batches import Batch
+from ctrl_momentum.networks.replica import Replica, isolated
 from ctrl_momentum.problems.spectrum import Product, greatest_eigenvalue
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.training.batches import Batch
-from ctrl_momentum.training.replica import Replica, isolated
 
 # A batch's graph is about as large as rows × parameters at worst. Past this, one graph at a time is held.
 _MOST_KEPT_GRAPHS = 10**9

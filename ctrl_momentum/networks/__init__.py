@@ -1,0 +1,1 @@
+"""A PyTorch model and its data as a problem, measured on a copy."""

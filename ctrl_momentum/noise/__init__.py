@@ -1,0 +1,1 @@
+"""The mean-square model of mini-batches and added noise."""
