@@ -32,8 +32,9 @@ from .linear.frequency import FrequencyResponse
 from .linear.locus import PoleMap, pole_map
 from .linear.loop import FeedbackLoop, feedback_loop
 from .linear.measures import Margins, StepInfo, StepResponse
-from .linear.prediction import fixed_point
-from .linear.spectral import local_rate, worst_margins
+from .linear.rest_point import fixed_point
+from .linear.spectral import local_rate
+from .linear.worst import worst_margins
 from .linear.state_space import state_space
 from .linear.systems import damping_curve
 from .methods.adaptive import Adam, AdamW, FrozenAdam, RestartedNesterov, RMSprop, SteepestDescent
@@ -54,7 +55,8 @@ from .methods.momentum import (
 )
 from .methods.schedules import cosine_decay, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
-from .methods.tracing import Realization, is_linear, trace
+from .methods.realization import Realization
+from .methods.tracing import is_linear, trace
 from .methods.varying import Chebyshev, CyclicHeavyBall
 from .networks.problem import TorchProblem
 from .noise.second_moments import NoiseModel, noise_model
@@ -70,6 +72,7 @@ from .problems.slices import Plane, plane
 from .problems.spectrum import Spectrum
 from .reports.animation import animate
 from .reports.page import write_report
+from .runs.conditions import Conditions
 from .runs.run import Run
 from .runs.simulation import simulate
 from .sweeps.api import sweep
@@ -92,6 +95,7 @@ __all__ = [
     "Chebyshev",
     "Comparison",
     "Compensator",
+    "Conditions",
     "Counterexample",
     "CycleTrap",
     "CyclicHeavyBall",

@@ -55,6 +55,14 @@ def number(name: str, value: Any, least: float = -np.inf) -> float:
     return float(array)
 
 
+def curvatures_of(name: str, value: Any) -> Array:
+    """As `finite`, for values that may be complex. They are real if every imaginary part is 0."""
+    if not np.iscomplexobj(value):
+        return finite(name, value)
+    real, imaginary = finite(name, np.real(value)), finite(name, np.imag(value))
+    return real + 1j * imaginary if imaginary.any() else real
+
+
 def positive(name: str, value: Any) -> float:
     """Return `value` as one float above zero."""
     if number(name, value) <= 0:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
+from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.spectral import as_spectrum, local_rate, mode_rates, stable_step_limit
 from ctrl_momentum.methods.base import Method, single, with_step
-from ctrl_momentum.methods.tracing import trace_phases
+from ctrl_momentum.methods.tracing import trace_all
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.results import Result, result
 
@@ -123,8 +124,10 @@ def stability_region(
     step, momentum = single(method).step_name(), method.momentum_name()
     if step is None or momentum is None:
         raise InputError(f"{type(method).__name__} has no step size and momentum to map; use sweep()")
+    if not as_spectrum(curvatures).is_real:
+        raise InputError("complex curvatures have no two extremes to map the rate at; use sweep()")
     spectrum = as_spectrum(curvatures).positive()
-    size = trace_phases(method)[-1].order + delay
+    size = closed_size(trace_all(method).cycle, delay)
     count = int(np.clip(400 / size, 12, 160))
     beta = getattr(method, momentum)
     limits = [stable_step_limit(method.replace(**{momentum: b}), spectrum, delay) for b in (0.0, 0.5, 0.95)]

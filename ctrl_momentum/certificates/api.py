@@ -12,8 +12,8 @@ from ctrl_momentum.certificates.certificate import FUNCTION_CLASSES, MAX_SIZE, C
 from ctrl_momentum.certificates.counterexamples import find_cycle, unstable_quadratic, worst_quadratic
 from ctrl_momentum.certificates.lmi import Search
 from ctrl_momentum.checks import Array, InputError, curvature_range, finite, one_of, positive, whole
-from ctrl_momentum.linear.prediction import weight_decay
-from ctrl_momentum.linear.systems import with_delay
+from ctrl_momentum.linear.rest_point import weight_decay
+from ctrl_momentum.linear.matrices import with_delay
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.visible import hidden_state_grows
@@ -69,7 +69,7 @@ def certify(
             f"{len(method.states)} states, a delay of {delay} and a memory of {depths[0]} add up to over {MAX_SIZE}, "
             "the limit for a certificate"
         )
-    claim = Certificate(method, minimal(method).phases[0], m, L, function_class, loop.delay, loop.rate)
+    claim = Certificate(method, minimal(method).matrices, m, L, function_class, loop.delay, loop.rate)
     if not loop.stable:
         return dataclasses.replace(claim, counterexample=unstable_quadratic(loop))
     if loop.rate > 1 - 1e-14:

@@ -15,12 +15,12 @@ from ctrl_momentum.certificates.proof import Proof, flaw
 from ctrl_momentum.checks import Array, InputError, curvature_range, number, one_of, whole
 from ctrl_momentum.files.output import write_files
 from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.linear.prediction import weight_decay
-from ctrl_momentum.linear.systems import with_delay
+from ctrl_momentum.linear.rest_point import weight_decay
+from ctrl_momentum.linear.matrices import with_delay
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.catalog import built_in_classes
 from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import Matrices, exact_matrices, trace
+from ctrl_momentum.methods.tracing import Matrices, exact_matrices, trace_all
 from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.results import Result, plain, readable, result
 
@@ -115,11 +115,11 @@ class Certificate(Result):
         NaN with no proof, and for a rule with weight decay or a special first step.
         """
         method, proof = self.method, self.proof
-        if proof is None or method is None or method.lead_in or weight_decay(method):
+        if proof is None or method is None or method._special_steps or weight_decay(method):
             return math.nan
         loop = feedback_loop(method, self.m, self.delay)
         if len(self.matrices[0]) > loop.rule.order:
-            loop = dataclasses.replace(loop, rule=trace(method))
+            loop = dataclasses.replace(loop, phases=trace_all(method).cycle)
         A, B, C = with_delay(loop.rule, self.delay)
         A, B, size = A + self.m * B @ C, B * (self.L - self.m), len(A) + proof.memory
         # X in terms of x_0, the first gradient's u in the delay line, and each later u, of which |u| ≤ |y|.
@@ -167,7 +167,7 @@ def _matrices_for(method: Method, proof: Proof, delay: int) -> Matrices:
     whole_state = exact_matrices(method)
     if proof.basis.shape[:1] == (len(method.states) + delay + proof.memory,):
         return whole_state
-    return minimal(method).phases[0]
+    return minimal(method).matrices
 
 
 def load_certificate(path: str | os.PathLike[str]) -> Certificate:

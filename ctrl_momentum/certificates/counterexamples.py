@@ -1,7 +1,6 @@
 """Functions of the class on which a linear rule does not converge."""
 
 import collections
-import itertools
 import math
 from functools import cached_property
 
@@ -10,11 +9,10 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import slowest_mode
-from ctrl_momentum.linear.systems import closed_matrix, with_delay
+from ctrl_momentum.linear.matrices import closed_matrix, with_delay
 from ctrl_momentum.methods.base import Method, State, single
 from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.schedules import rules_in_force
-from ctrl_momentum.methods.tracing import require_one_loop
+from ctrl_momentum.methods.tracing import require_single_loop
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.polygon import PolygonBowl, as_points
 from ctrl_momentum.problems.quadratic import Quadratic
@@ -22,7 +20,8 @@ from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.run import Run, distance
 from ctrl_momentum.runs.simulation import simulate
-from ctrl_momentum.runs.source import GradientSource
+from ctrl_momentum.runs.source import Answers, GradientSource
+from ctrl_momentum.runs.driver import Driver
 
 # Every polygon and star with up to 40 corners, and plain polygons up to 2,000: (period, turns).
 _POLYGONS = np.array(
@@ -102,12 +101,16 @@ class Counterexample(Result):
         # left out, since only round-off would move a run off one.
         size, angles = distance(self._polygon[0]), np.exp(2j * np.pi * (np.arange(12) + 0.4) / 12 / len(self._polygon))
         starts = as_points(np.outer(np.geomspace(0.5, 500, 20), angles).ravel() * complex(*self._polygon[0]))
-        state, gap = self.method.start(np.vstack([starts, starts + 1e-8 * size])), np.zeros_like(starts)
-        gradient, tail = GradientSource(self.problem, self.delay).open(2), collections.deque[Array](maxlen=160)
-        for rule in itertools.islice(rules_in_force(self.method), min(2 * self._steps, 3000)):
-            state = rule.update(state, gradient)
-            tail.append(state[0][: len(starts)])
-            gap = np.maximum(gap, np.abs(state[0][len(starts) :] - tail[-1]))
+        gap, tail = np.zeros_like(starts), collections.deque[Array](maxlen=160)
+
+        def keep_tail_and_gap(_: int, state: State) -> None:
+            own, nudged = np.split(state[0], 2)
+            tail.append(own)
+            np.maximum(gap, np.abs(nudged - own), out=gap)
+
+        answers = Answers(GradientSource(self.problem, delay=self.delay), 2)
+        driver = Driver(self.method, answers, self.method.start(np.vstack([starts, starts + 1e-8 * size])))
+        driver.run(min(2 * self._steps, 3000), keep_tail_and_gap)
         paths = np.array(tail)
         # A start counts only if a nudged one stays beside it: some reach a cycle by way of chaos, and by luck.
         sure = (distance(gap) < 1e-2 * size) & (distance(paths).max(axis=0) > 0.5 * size)
@@ -120,7 +123,7 @@ class Counterexample(Result):
 
 def worst_quadratic(method: Method, m: float, L: float, delay: int) -> FeedbackLoop:
     """The slowest loop with curvature in [m, L]."""
-    require_one_loop(single(method))
+    require_single_loop(single(method), "a certificate")
     return feedback_loop(method, slowest_mode(method, Spectrum.between(m, L), delay)[1], delay)
 
 

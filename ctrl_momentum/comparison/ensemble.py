@@ -1,5 +1,6 @@
 """Many noisy runs beside the mean-square model."""
 
+import dataclasses
 import math
 from functools import cached_property
 from typing import Any
@@ -9,16 +10,18 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.observed import is_conclusive
 from ctrl_momentum.comparison.single_run import observe_run, rates_agree
-from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.schedules import rules_in_force
+from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.noise.second_moments import NoiseModel
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.runs.driver import run_rule
-from ctrl_momentum.runs.source import DelayLine, GradientSource
+from ctrl_momentum.runs.driver import Driver
+from ctrl_momentum.runs.recording import run_rule
+from ctrl_momentum.runs.source import Answers, GradientSource
 
 _WINDOWS = 4
 # Standard errors within which every window falls 99.9 % of the time.
 _SIGMAS = 3.7
+# Steps between two rounds of cloning, and the least rounds that give a rate its error bar.
+_STRIDE, _LEAST_ROUNDS = 5, 40
 
 
 @result
@@ -55,12 +58,12 @@ class EnsembleComparison(Result):
 
     @property
     def predicted_rate(self) -> float:
-        """The mean-square rate, as a factor on distance."""
-        return self.model.rate
+        """The mean-square rate, as a factor on distance; NaN where the model has only the distance at each step."""
+        return self.model.rate if self.model.is_steady else math.nan
 
     @property
     def predicted_floor(self) -> float:
-        return self.model.floor
+        return self.model.floor if self.model.is_steady else math.nan
 
     @property
     def observed_floor(self) -> float:
@@ -74,12 +77,16 @@ class EnsembleComparison(Result):
 
     @property
     def agrees(self) -> bool:
-        """Whether the rates agree, and the prediction lies within the error bars in every quarter."""
+        """Whether the prediction lies within the error bars in every quarter, and any predicted rate is shown."""
+        if not self.model.is_steady:
+            return self._curves_agree
         return self._curves_agree and rates_agree(self.predicted_rate, self.observed_rate, self.uncertainty)
 
     @property
     def reason(self) -> str:
         """Why the two agree or do not, in words."""
+        if self.agrees and not self.model.is_steady:
+            return "The runs follow the model within their error bars, step by step. No rate or floor is predicted."
         if self.agrees:
             settled = not self.model.stable or self._windows[0][-1] < 1.1 * self.predicted_floor
             return "The runs follow the model within their error bars." + (
@@ -92,7 +99,7 @@ class EnsembleComparison(Result):
             return f"The distances agree, but the runs say too little of the rate: {rates}. Run more steps."
         if not self.quadratic:
             return "The runs leave the error bars: the model holds only near the minimiser, and they spread further."
-        if not self.model.stable:
+        if self.model.is_steady and not self.model.stable:
             return "The mean square grows without bound through rare bad stretches, which few runs meet."
         return "The runs leave the error bars. Near the step limit, rare large runs carry the mean square."
 
@@ -111,58 +118,70 @@ class EnsembleComparison(Result):
             return bool((np.abs(predicted - actual) <= _SIGMAS * errors + round_off).all())
 
 
-def compare_ensemble(model: NoiseModel, source: GradientSource, x0: Array, steps: int, runs: int) -> EnsembleComparison:
+def compare_ensemble(model: NoiseModel, x0: Array, steps: int, runs: int) -> EnsembleComparison:
     """Run the rule itself `runs` times, as the rows of one state."""
-    method = model.method
-    state, gradient = method.start(np.tile(x0, (runs, 1))), source.open(len(x0), runs)
-    mean, error, sums = np.empty(steps + 1), np.empty(steps + 1), np.zeros((_WINDOWS, runs))
-    windows = np.array_split(np.arange(steps + 1), _WINDOWS)
-    rules = rules_in_force(method)
-    with np.errstate(all="ignore"):
-        for total, window in zip(sums, windows, strict=True):
-            for k in window:
-                squares = (model.project(state[0] - model.point) ** 2).sum(axis=1)
-                mean[k], error[k] = squares.mean(), squares.std(ddof=1) / math.sqrt(runs)
-                total += squares / len(window)
-                state = next(rules).update(state, gradient)
-    if model.sampling is None:
+    method, source = model.method, model.source
+    mean, error, window_means = np.empty(steps + 1), np.empty(steps + 1), np.zeros((_WINDOWS, runs))
+    lengths = [len(window) for window in np.array_split(mean, _WINDOWS)]
+    window_of = np.repeat(np.arange(_WINDOWS), lengths)
+    offset = None if source.drift is None else source.offset(len(x0))
+
+    def note_distances(k: int, state: State) -> None:
+        point = model.point if offset is None else model.point + offset(k)
+        squares = (model.project(state[0] - point) ** 2).sum(axis=1)
+        mean[k], error[k] = squares.mean(), squares.std(ddof=1) / math.sqrt(runs)
+        window_means[window_of[k]] += squares / lengths[window_of[k]]
+
+    first = source.state_from(method, x0)
+    driver = Driver(method, Answers(source, len(x0), runs), tuple(np.tile(part, (runs, 1)) for part in first))
+    note_distances(0, driver.state)
+    driver.run(steps, note_distances)
+    if not model.is_steady:
+        rate = math.nan, math.inf
+    elif model.sampling is None:
         # Two runs with the same added noise differ by a run with none.
-        quiet = run_rule(method, GradientSource(source.problem, source.delay), method.start(x0), steps)
-        estimate = observe_run(quiet, model.point)
+        estimate = observe_run(run_rule(method, source.without_noise(), first, steps), model.point)
         rate = estimate.rate, estimate.uncertainty
     else:
-        rate = _gap_rate(model, source, steps, runs)
-    return EnsembleComparison(model, source.problem.quadratic, model.mean_square(x0, steps), mean, error, sums, *rate)
+        rate = _gap_rate(model, steps, runs)
+    predicted = model.mean_square(x0, steps)
+    return EnsembleComparison(model, source.problem.quadratic, predicted, mean, error, window_means, *rate)
 
 
-def _gap_rate(model: NoiseModel, source: GradientSource, steps: int, runs: int) -> tuple[float, float]:
+def _gap_rate(model: NoiseModel, steps: int, runs: int) -> tuple[float, float]:
     """The gap between two runs on the same batches is a run on the same rows with zero targets.
 
     Its mean square is carried by ever rarer runs, so at intervals the large ones are cloned and the small dropped.
     """
+    source, axes = model.source, model.project(np.eye(len(model.point)))
     problem: Any = source.problem
-    gaps, axes = problem.linearised(model.point), model.project(np.eye(len(model.point)))
-    rng, size = np.random.default_rng(source.seed), len(model.curvatures)
-    fresh = GradientSource(gaps, batch_size=source.batch_size, replace=source.replace, seed=rng).open(len(axes), runs)
-    state, line = model.method.start(rng.standard_normal((runs, size))), DelayLine(source.delay)
+    rng = np.random.default_rng(source.seed)
+    gaps = dataclasses.replace(source, problem=problem.linearised(model.point), noise=0.0, seed=rng, in_flight=None)
+    answers = Answers(gaps, len(axes), runs)
+    driver = Driver(model.method, answers, model.method.start(rng.standard_normal((runs, axes.shape[1])) @ axes.T))
+    growth, before = list[float](), driver.state[0]
 
-    def gradient(x: Array) -> Array:
-        # The state is kept along the curved eigenvectors, or round-off in a flat direction would outlive it.
-        return line.swap(fresh(x @ axes.T) @ axes)
+    def clone_the_large(k: int, state: State) -> bool:
+        nonlocal before
+        if k % _STRIDE:
+            before = state[0]
+            return False
+        squares = (state[0] ** 2 + before**2 + (state[0] - before) ** 2 / abs(1 - model.rate)).sum(axis=1)
+        if not 0 < squares.mean() < np.inf:
+            growth.clear()
+            return True
+        growth.append(math.log(squares.mean()) / (2 * _STRIDE))
+        chosen = np.searchsorted(np.cumsum(squares) / squares.sum(), (rng.random() + np.arange(runs)) / runs)
+        chosen = np.minimum(chosen, runs - 1)
+        shrink = 1 / np.sqrt(squares[chosen, None])
+        # Only the curved directions are kept, or round-off in a flat one would outlive the gap.
+        driver.state = tuple(shrink * part[chosen] @ axes @ axes.T for part in state)
+        answers.keep(chosen, shrink)
+        return False
 
-    growth, stride = [], 5
-    with np.errstate(all="ignore"):
-        for _ in range(max(steps // stride, 40)):
-            for _ in range(stride):
-                before, state = state[0], model.method.update(state, gradient)
-            squares = (state[0] ** 2 + before**2 + (state[0] - before) ** 2 / abs(1 - model.rate)).sum(axis=1)
-            if not 0 < squares.mean() < np.inf:
-                return math.nan, math.inf
-            growth.append(math.log(squares.mean()) / (2 * stride))
-            chosen = np.searchsorted(np.cumsum(squares) / squares.sum(), (rng.random() + np.arange(runs)) / runs)
-            chosen = np.minimum(chosen, runs - 1)
-            state = tuple(part[chosen] / np.sqrt(squares[chosen, None]) for part in state)
-            line.keep(chosen, 1 / np.sqrt(squares[chosen, None]))
+    driver.run(_STRIDE * max(steps // _STRIDE, _LEAST_ROUNDS), clone_the_large)
+    if not growth:
+        return math.nan, math.inf
     blocks = [part.mean() for part in np.array_split(growth[len(growth) // 3 :], 10)]
     rate = math.exp(np.mean(blocks))
     return rate, rate * _SIGMAS * float(np.std(blocks, ddof=1)) / math.sqrt(len(blocks))

@@ -1,5 +1,8 @@
 """The frozen-preconditioner linear model of Adam and RMSprop."""
 
+import numpy as np
+
+from ctrl_momentum.problems.jacobians import jacobian_spectrum
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.linear.measures import Margins
 from ctrl_momentum.linear.spectral import local_rate, stable_step_limit, worst_margins
@@ -40,7 +43,9 @@ def frozen_model(run: Run) -> FrozenModel:
         raise InputError("frozen_model needs a run of Adam, AdamW or RMSprop with some steps that did not diverge")
     divisor = method.preconditioner(run.state, run.steps)
     product = preconditioned(problem.hessian_product(run.final), divisor, method.coupled_decay)
-    if size <= 500:
+    if not problem.conservative and (jacobian := problem.spectrum(run.final).jacobian) is not None:
+        spectrum = jacobian_spectrum((jacobian + method.coupled_decay * np.eye(size)) / divisor[:, None])
+    elif size <= 500:
         spectrum = dense_spectrum(symmetric_matrix(product, size), problem.flatness)
     else:
         spectrum = extreme_spectrum(product, size, problem.precision)

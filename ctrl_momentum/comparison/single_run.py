@@ -7,15 +7,21 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.observed import RateEstimate, is_conclusive, observe, slowest
-from ctrl_momentum.linear.prediction import predict, weight_decay
+from ctrl_momentum.linear.prediction import predict, steps_in_turn
+from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
 from ctrl_momentum.runs.run import Run, distance
 
 # The loss is looked at on this many of a run's late iterates.
 _LATE_LOOKS = 24
+# A path agrees if it is off by under this share of the distance that is left, as a rate must match to 1 % of 1 − ρ.
+_PATH_SHARE = 0.01
+# Round-off gathers over a run, to at most this many roundings of its largest iterate.
+_GATHERED_ROUND_OFF = 1e5
 
 
 def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> bool:
@@ -26,17 +32,28 @@ def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> 
 
 def observe_run(run: Run, point: Array) -> RateEstimate:
     """The run's rate, looked for along each of a few eigenvectors of the Hessian at `point` if they are known."""
-    basis = run.problem.eigenbasis(point)
+    # A periodic rule has poles only from one period to the next.
+    period = run.method.period or 1
+    x = (run.x - run.drifted)[::period]
     # A gradient in single precision leaves the iterates no more exact than that.
-    sizes = np.abs(run.x).max(axis=1) * (run.problem.round_off / EPSILON)
+    sizes = np.abs(run.x[::period]).max(axis=1) * (run.problem.round_off / EPSILON)
+    estimate = _observe_by_mode(run.problem, point, x, sizes)
+    if period == 1 or not estimate.rate > 0:
+        return estimate
+    pole = estimate.pole ** (1 / period)
+    return RateEstimate(pole, estimate.uncertainty * abs(pole) / (period * estimate.rate))
+
+
+def _observe_by_mode(problem: Problem, point: Array, x: Array, sizes: Array) -> RateEstimate:
+    basis = problem.eigenbasis(point)
     if basis is None or not len(basis[0]):
-        return observe(run.x, sizes)
-    count, coordinates = len(basis[0]), basis[1](run.x)
+        return observe(x, sizes)
+    count, coordinates = len(basis[0]), basis[1](x)
     late = np.abs(np.diff(coordinates[-8:], axis=0)).max(axis=0, initial=0)
     chosen = {0, 1 % count, count - 1, *np.argsort(late)[-4:]}
-    # Coordinates of a diagonal problem never mix, so each has only its own round-off.
-    is_diagonal = getattr(run.problem, "is_diagonal", False)
-    return slowest(observe(coordinates[:, i], None if is_diagonal else sizes) for i in chosen)
+    # Coordinates of a diagonal problem never mix, so each has only its own round-off, unless it is far from 0.
+    is_apart = getattr(problem, "is_diagonal", False) and np.array_equal(sizes, np.abs(x).max(axis=1))
+    return slowest(observe(coordinates[:, i], None if is_apart else sizes) for i in chosen)
 
 
 @result
@@ -51,6 +68,8 @@ class Comparison(Result):
         Where the method should come to rest: the minimiser, unless weight decay moves it.
     doubt
         Why the predicted rate is not known, where it is NaN.
+    scope
+        For a rule or a schedule that changes with time, the steps that the predicted rate holds for.
     """
 
     run: Run
@@ -59,8 +78,13 @@ class Comparison(Result):
     predicted_rate: float
     estimate: RateEstimate
     doubt: str = ""
-    shown = ("method", "predicted_rate", "observed_rate", "uncertainty", "agrees", "reason")
+    scope: str = ""
     stored = ("point", "predicted_errors", "actual_errors")
+
+    @property
+    def shown(self) -> tuple[str, ...]:  # type: ignore[override]
+        predicted = "predicted_rate", *["scope"] * bool(self.scope)
+        return "method", *predicted, "observed_rate", "uncertainty", "agrees", "reason"
 
     @property
     def method(self) -> Method:
@@ -76,8 +100,25 @@ class Comparison(Result):
 
     @property
     def agrees(self) -> bool:
-        """Whether the run is clear enough to judge, and shows the predicted rate at the predicted point."""
-        return self._shows(self.predicted_rate) and not self._settles_elsewhere
+        """Whether the run is clear enough to judge, and shows the predicted rate at the predicted point.
+
+        A run that changes with time need have no one rate, so it also agrees if it follows the predicted path.
+        """
+        return (self._shows(self.predicted_rate) and not self._settles_elsewhere) or self._follows_path
+
+    @property
+    def _changes_with_time(self) -> bool:
+        source = self.run.source
+        return self.method.period is None or source.schedule is not None or source.drift is not None
+
+    @cached_property
+    def _follows_path(self) -> bool:
+        if not self._changes_with_time or not self.actual_errors.any():
+            return False
+        # An oscillation passes through zero, so the distance that is left is the greatest of those to come.
+        left = np.maximum.accumulate(self.actual_errors[::-1])[::-1]
+        round_off = _GATHERED_ROUND_OFF * self.run.problem.round_off * np.maximum.accumulate(distance(self.actual))
+        return bool((distance(self.predicted - self.actual) <= _PATH_SHARE * left + round_off).all())
 
     @property
     def actual(self) -> Array:
@@ -87,22 +128,29 @@ class Comparison(Result):
     @cached_property
     def predicted(self) -> Array:
         """The linear model's iterates from the same start."""
-        problem, run = self.run.problem, self.run
-        curvature, slope = problem.hessian_product(self.point), problem.gradient(self.point)
-        return predict(self.method, curvature, self.point, slope, run.x[0], run.steps, run.source.delay)
+        source, start = self.run.source, self.run.x[0]
+        rules = steps_in_turn(self.method, source.schedule, resumed=source.state0 is not None)
+        state, offset = source.state_from(self.method, start), None if source.drift is None else source.offset(len(start))
+        arriving = source.delay, offset, source.waiting(len(start))
+        return predict(rules, source.problem, self.point, state, self.run.steps, *arriving)
 
     @property
     def actual_errors(self) -> Array:
-        return distance(self.actual - self.point)
+        return distance(self.actual - self.point - self.run.drifted)
 
     @property
     def predicted_errors(self) -> Array:
-        return distance(self.predicted - self.point)
+        return distance(self.predicted - self.point - self.run.drifted)
 
     @cached_property
     def reason(self) -> str:
         """Why the two agree or do not, in words."""
         run, predicted, observed = self.run, self.predicted_rate, self.observed_rate
+        if self._follows_path:
+            return "The run follows the predicted path, step by step."
+        if self._changes_with_time and not self.agrees:
+            cause = "" if run.problem.quadratic else " The model holds only near the minimiser."
+            return f"The run leaves the predicted path and, changing with time, shows no one rate to judge by.{cause}"
         if self.agrees:
             moved = " Weight decay moves the fixed point off the minimiser." if weight_decay(self.method) else ""
             return f"The run shows the predicted rate, {readable(predicted)}.{moved}"

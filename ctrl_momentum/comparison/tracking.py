@@ -9,10 +9,11 @@ from ctrl_momentum.checks import Array, finite
 from ctrl_momentum.comparison.api import steps_to_show
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.spectral import local_rate
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.base import Method, single
+from ctrl_momentum.methods.tracing import require_single_loop
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.runs.driver import run_rule
+from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run, distance
 from ctrl_momentum.runs.source import GradientSource
 
@@ -63,10 +64,11 @@ def track(
     >>> found.system_type, round(found.predicted_error, 8), round(found.actual_error, 8)
     (1, 0.005, 0.005)
     """
+    require_single_loop(single(method), "the lag behind a ramp")
     loop = feedback_loop(method, delay=delay)
     start = as_problem(problem).minimizer.copy() if x0 is None else problem.point(x0)
     point = problem.minimizer_from(start)
-    source = GradientSource(problem, delay, drift=finite("velocity", velocity))
+    source = GradientSource(problem, delay=delay, drift=finite("velocity", velocity))
     velocity = np.broadcast_to(source.offset(len(start))(1), start.shape)
     rate = local_rate(method, problem.spectrum(point), delay)
     lag = np.full(len(start), math.inf)

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, finite, whole
-from ctrl_momentum.linear import systems
+from ctrl_momentum.checks import Array, InputError, curvatures_of, finite, whole
+from ctrl_momentum.linear import matrices
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.cells import cell_of, grid_shape
-from ctrl_momentum.methods.tracing import Realization, trace
-from ctrl_momentum.methods.transfer import transfer
-from ctrl_momentum.methods.visible import may_hide, visible_rule
+from ctrl_momentum.methods.realization import Realization, is_single_loop
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
+from ctrl_momentum.methods.transfer import transfer, zeros_of
+from ctrl_momentum.methods.visible import may_hide, visible_phases
 from ctrl_momentum.results import Result, result
 
 MAX_ENTRIES = 10**8
 # A double pole splits by about 1e-8, so only a larger imaginary part is an oscillation.
 _SPLIT = 1e-7
-#: Each rule with the rows of the map that it stands for.
-_Rules = list[tuple[Array, Realization]]
+#: Rows of the map, and the steps of the rule that stands for them.
+_Rules = list[tuple[Array, list[Realization]]]
 
 
 @result
@@ -75,7 +76,7 @@ def pole_map(method: type[Method] | Method, curvature: Any = 1.0, delay: int = 0
     array([0.81])
     """
     kind, settings = split_method(method, parameters)
-    settings["curvature"], delay = finite("curvature", curvature), whole("delay", delay, most=MAX_DELAY)
+    settings["curvature"], delay = curvatures_of("curvature", curvature), whole("delay", delay, most=MAX_DELAY)
     arrays = [k for k, v in settings.items() if np.ndim(v) and (k == "curvature" or not kind.takes_tuple(k))]
     if len(arrays) != 1 or np.ndim(settings[arrays[0]]) != 1:
         raise InputError(f"pole_map needs exactly one 1-D array among its parameters, got {arrays or 'none'}")
@@ -83,30 +84,37 @@ def pole_map(method: type[Method] | Method, curvature: Any = 1.0, delay: int = 0
     values = finite(name, settings.pop(name))
     loops = partial(_loops, kind, settings, name, delay)
     rules, poles = loops(values)
-    fixed = {k: float(v) if k == "curvature" else v for k, v in settings.items()} | ({"delay": delay} if delay else {})
+    fixed = {k: v.item() if k == "curvature" else v for k, v in settings.items()} | ({"delay": delay} if delay else {})
     zeros = _in_rows([(rows, _zeros(rule, len(rows))) for rows, rule in rules], len(values))
-    return PoleMap(kind.__name__, name, values, fixed, poles, zeros, loops)
+    label = kind.__name__ if kind(**_parameters(settings, name, values)).period else f"{kind.__name__}, {IN_THE_LIMIT}"
+    return PoleMap(label, name, values, fixed, poles, zeros, loops)
+
+
+def _parameters(settings: dict[str, Any], name: str, at: Array) -> dict[str, Any]:
+    return {key: value for key, value in {**settings, name: at}.items() if key != "curvature"}
 
 
 def _loops(kind: type[Method], settings: dict[str, Any], name: str, delay: int, at: Array) -> tuple[_Rules, Array]:
-    chosen = {**settings, name: at}
-    gain = np.broadcast_to(chosen.pop("curvature"), at.shape)
-    method = kind(**chosen)
+    gain = at if name == "curvature" else np.broadcast_to(settings["curvature"], at.shape)
+    method = kind(**_parameters(settings, name, at))
     if len(at) * (len(method.states) + delay) ** 2 > MAX_ENTRIES:
         raise InputError(f"{len(at):,} values at delay {delay} are too many for one map; give fewer")
     rules = _visible_rules(method, np.arange(len(at)))
-    poles = [(rows, np.linalg.eigvals(systems.closed_matrix(rule, gain[rows], delay))) for rows, rule in rules]
+    poles = [
+        (rows, matrices.poles_per_step(matrices.multipliers(phases, gain[rows], delay), len(phases)))
+        for rows, phases in rules
+    ]
     return rules, _in_rows(poles, len(at))
 
 
 def _visible_rules(method: Method, rows: Array) -> _Rules:
     """One rule for all rows, unless some may have fewer poles than others."""
     if not grid_shape(method):
-        return [(rows, visible_rule(method))]
-    rule = trace(method)
-    if may_hide(method, [rule]) is False:
-        return [(rows, rule)]
-    return [(rows[i : i + 1], visible_rule(cell_of(method, (i,)))) for i in rows]
+        return [(rows, visible_phases(method))]
+    phases = trace_all(method).cycle
+    if may_hide(method, phases) is False:
+        return [(rows, phases)]
+    return [(rows[i : i + 1], visible_phases(cell_of(method, (i,)))) for i in rows]
 
 
 def _in_rows(parts: list[tuple[Array, Array]], count: int) -> Array:
@@ -116,13 +124,15 @@ def _in_rows(parts: list[tuple[Array, Array]], count: int) -> Array:
     return table
 
 
-def _zeros(rule: Realization, count: int) -> Array:
+def _zeros(phases: list[Realization], count: int) -> Array:
+    if not is_single_loop(phases):
+        return np.empty((count, 0))
+    rule = phases[0]
     numerators = np.column_stack([np.broadcast_to(c, count) for c in transfer(rule).to_query]).astype(float)
-    numerators[np.abs(numerators) < 1e-14 * np.abs(numerators).max(axis=1, keepdims=True)] = 0
     distinct, rows = np.unique(numerators, axis=0, return_inverse=True)
     zeros = np.full((len(distinct), rule.order - 1), np.nan, dtype=complex)
     for row, numerator in zip(zeros, distinct, strict=True):
-        found = np.roots(numerator)
+        found = zeros_of(numerator)
         row[: len(found)] = found
     return zeros[rows.ravel()]
 

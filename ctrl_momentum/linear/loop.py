@@ -1,67 +1,52 @@
 """One optimizer on one curvature, as a feedback loop."""
 
-import functools
+import dataclasses
 import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, number, whole
-from ctrl_momentum.linear import systems
-from ctrl_momentum.linear.formulas import margins, noise, poles, polynomials, response
+from ctrl_momentum.checks import Array, InputError, NotLinearError, curvatures_of, number, whole
+from ctrl_momentum.linear import matrices, systems
+from ctrl_momentum.linear.formulas import margins, polynomials, response
 from ctrl_momentum.linear.frequency import FrequencyResponse
+from ctrl_momentum.linear.lifted_loop import LiftedLoop
+from ctrl_momentum.linear.lifted_step import sampled_response
+from ctrl_momentum.linear.matrices import quietly
 from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
-from ctrl_momentum.linear.precise_step import PreciseStep
+from ctrl_momentum.linear.single_loop import SingleLoop
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import Realization
-from ctrl_momentum.methods.transfer import transfer
-from ctrl_momentum.methods.visible import hidden_poles, visible_rule
+from ctrl_momentum.methods.realization import Realization, is_single_loop
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_step
+from ctrl_momentum.methods.transfer import over_period, transfer, without_round_off, zeros_of
+from ctrl_momentum.methods.visible import hidden_poles, visible_phases
 from ctrl_momentum.results import Result, result
 
 if TYPE_CHECKING:
-    from control import StateSpace
+    from control import StateSpace, TransferFunction
 
 MAX_DELAY = 500
 MAX_RESPONSE_POINTS = 10_000
-# A search for a stability limit ends on loops that are on the circle to round-off, and need no second look.
-_CLEARLY_OUTSIDE = 1 + 1e-8
-
-# The formulas divide by zero on purpose, as compiled code may.
-quietly = functools.partial(np.errstate, all="ignore")
-
-
-# One analysis builds the same loop many times over, so these two are kept by the loop's coefficients.
-@functools.lru_cache(256)
-def _rate_and_offsets(coefficients: bytes, curvature: float, delay: int) -> tuple[float, Array]:
-    a, n, _ = np.frombuffer(coefficients).reshape(3, -1)
-    offsets = np.full(len(a) - 1 + delay, np.nan, dtype=complex)
-    with quietly():
-        return float(poles.find_poles(a, n, curvature, delay, offsets)), offsets
-
-
-@functools.lru_cache(256)
-def _stable_ranges(coefficients: bytes, sign: float, delay: int) -> Array:
-    a, n, _ = np.frombuffer(coefficients).reshape(3, -1)
-    edges = np.empty(margins.capacity(len(a) - 1, delay))
-    with quietly():
-        return edges[: margins.stable_ranges(a, n, sign, delay, edges)]
 
 
 def _steps(count: float) -> float:
     return int(count) if math.isfinite(count) else math.inf
 
 
-def feedback_loop(method: Method, curvature: float = 1.0, delay: int = 0) -> "FeedbackLoop":
+def feedback_loop(method: Method, curvature: complex = 1.0, delay: int = 0, k: int | None = None) -> "FeedbackLoop":
     """The loop that `method` closes round one eigenvalue of the Hessian.
 
     Parameters
     ----------
     curvature
-        The eigenvalue, which is the plant's gain. It may be zero or negative.
+        The eigenvalue, which is the plant's gain. It may be zero or negative or, for a game, complex.
     delay
         Steps between querying a gradient and using it.
+    k
+        Freeze a rule that changes with time at this step. By default a periodic rule is taken over its period, and
+        any other in its limit as k grows.
 
     Examples
     --------
@@ -69,60 +54,120 @@ def feedback_loop(method: Method, curvature: float = 1.0, delay: int = 0) -> "Fe
     >>> round(loop.rate, 6), round(loop.margins.gain, 6), loop.step_info().settling_steps
     (0.948683, 38.0, 71)
     """
-    rule = visible_rule(single(method))
-    return FeedbackLoop(method, number("curvature", curvature), whole("delay", delay, most=MAX_DELAY), rule)
+    gain = curvatures_of("curvature", curvature)
+    if gain.ndim:
+        raise InputError(f"curvature must be one number, got an array of shape {gain.shape}")
+    # A rule that is the same at every step needs no freezing.
+    k = None if k is None or (single(method).period == 1 and whole("k", k) >= method._special_steps) else whole("k", k)
+    phases = visible_phases(single(method)) if k is None else [trace_step(method, k)]
+    if not any(rule.ports for rule in phases):
+        raise NotLinearError(f"{type(method).__name__} uses no gradient at step {k}, so it closes no loop there")
+    matrices.closed_size(phases, whole("delay", delay, most=MAX_DELAY))
+    return FeedbackLoop(method, gain.item(), int(delay), phases, k)
 
 
 @result
 class FeedbackLoop(Result):
     """A linear rule in feedback with one curvature. `feedback_loop` builds it; `plot` draws poles and zeros.
 
-    Its systems and figures hold the modes that a run can show. The rest are its `hidden_poles`.
+    Its systems and figures hold the modes that a run can show. The rest are its `hidden_poles`. A periodic rule's
+    systems take one period as their step. With a complex curvature they hold real parts, then imaginary ones.
     """
 
     method: Method
-    curvature: float
+    curvature: Any
     delay: int
-    rule: Realization
-    shown = ("method", "curvature", "delay", "stable", "rate", "poles", "zeros", "damping", "margins")
+    #: The rule's steps over one period.
+    phases: list[Realization]
+    k: int | None = None
+
+    @property
+    def shown(self) -> tuple[str, ...]:  # type: ignore[override]
+        figures = "stable", "rate", "poles", "zeros", "damping", "margins"
+        return "method", "curvature", "delay", *["scope"] * bool(self.scope), *figures
+
+    @property
+    def scope(self) -> str:
+        """For a rule that changes with time, the steps that the figures hold for; otherwise ""."""
+        if self.k is not None:
+            return f"frozen at step {self.k}"
+        return "" if self.method.period else IN_THE_LIMIT
+
+    @property
+    def rule(self) -> Realization:
+        """The rule's matrices; of a periodic one, those of its first step."""
+        return self.phases[0]
+
+    @property
+    def is_single(self) -> bool:
+        """Whether this is one loop of real numbers, which has a frequency response and a transfer function."""
+        return is_single_loop(self.phases) and not isinstance(self.curvature, complex)
+
+    def at(self, curvature: complex) -> "FeedbackLoop":
+        """The same rule and delay round another curvature."""
+        return dataclasses.replace(self, curvature=complex(curvature) if curvature.imag else float(curvature.real))
+
+    @cached_property
+    def _figures(self) -> SingleLoop | LiftedLoop:
+        if self.is_single:
+            return SingleLoop(self.method, self.k, self.rule, self.curvature, self.delay)
+        return LiftedLoop(self.phases, self.curvature, self.delay)
+
+    @cached_property
+    def _closed_steps(self) -> list[Array]:
+        return [matrices.closed_step(rule, self.curvature, self.delay).state for rule in self.phases]
 
     @cached_property
     def open(self) -> "StateSpace":
-        """The open loop, from the error (minimiser − query point) to the query point."""
-        return systems.open_loop(self.rule, self.curvature, self.delay)
+        """The open loop, from the error (minimiser − query point) to the query point, with a port for each call."""
+        if self.is_single:
+            return systems.open_loop(self.rule, self.curvature, self.delay)
+        return systems.lifted_open_loop(self.phases, self.curvature, self.delay)
+
+    @cached_property
+    def transfer_function(self) -> "TransferFunction":
+        """A single open loop from its exact polynomials. `control.tf(loop.open)` invents zeros if there is a delay."""
+        a, n, _ = self.coefficients
+        return systems.transfer_function(self.curvature * without_round_off(n), without_round_off(a), self.delay)
 
     @cached_property
     def closed(self) -> "StateSpace":
         """The closed loop, from the minimiser to the iterate."""
-        return systems.closed_loop(self.open)
+        if self.is_single:
+            return systems.closed_loop(self.open)
+        return systems.lifted_closed_loop(self._closed_steps, from_noise=False)
 
     @cached_property
     def noise_transfer(self) -> "StateSpace":
         """The closed loop from noise on the gradient to the iterate."""
-        return systems.noise_loop(self.rule, self.closed, self.delay)
+        if self.is_single:
+            return systems.noise_loop(self.rule, self.closed, self.delay)
+        return systems.lifted_closed_loop(self._closed_steps, from_noise=True)
 
     def initial_state(self, x0: float) -> Array:
         """The state of `closed` for a run from rest at `x0`, with the delay line full of the first gradient."""
         state = np.concatenate(self.method.start(np.array([number("x0", x0)])))
         if self.rule.order < len(state):
             state = minimal(self.method).from_full.astype(float) @ state
-        return np.r_[state, np.full(self.delay, self.curvature * (self.rule.C @ state).item())]
+        first_answers = matrices.closed_step(self.rule, self.curvature, 0, inputs=False).answers @ state
+        state = np.r_[state, np.tile(first_answers, self.delay)]
+        return np.r_[state.real, state.imag] if isinstance(self.curvature, complex) else state
 
     @cached_property
     def poles(self) -> Array:
-        """The closed loop's poles, slowest first."""
-        found = self.closed.poles()
-        return found[np.lexsort((-found.imag, -np.abs(found)))]
+        """The closed loop's poles, slowest first. A periodic rule's are per step: roots of those of `closed`."""
+        found = matrices.poles_per_step(matrices.multipliers(self.phases, self.curvature, self.delay), len(self.phases))
+        return found.astype(complex)[np.lexsort((-found.imag, -np.abs(found)))]
 
     @cached_property
     def hidden_poles(self) -> Array:
         """The rule's other poles: the iterate never feels them, or neither the start nor the gradient excites them."""
-        return hidden_poles(self.method)
+        return hidden_poles(self.method) if self.k is None else np.empty(0)
 
     @cached_property
     def zeros(self) -> Array:
-        """The open loop's zeros."""
-        return systems.zeros(self.rule)
+        """The open loop's zeros. None are listed for a rule with several calls or a period."""
+        return zeros_of(transfer(self.rule).to_query if is_single_loop(self.phases) else [1]).astype(complex)
 
     @property
     def damping(self) -> Array:
@@ -132,12 +177,7 @@ class FeedbackLoop(Result):
     @property
     def rate(self) -> float:
         """The local rate: the factor by which the distance shrinks per step, in the long run."""
-        return self._precise.rate if self._precise_overrules and self._precise else self._roots[0]
-
-    @property
-    def _precise_overrules(self) -> bool:
-        """Whether the loop is stable, although rounding its polynomial throws a cluster of poles out of the circle."""
-        return self._roots[0] > _CLEARLY_OUTSIDE and self._precise is not None and self._precise.stable
+        return self._figures.rate
 
     @property
     def stable(self) -> bool:
@@ -147,7 +187,7 @@ class FeedbackLoop(Result):
     @property
     def period(self) -> float:
         """The steps in one oscillation of the slowest pole, or infinity if it does not oscillate."""
-        found = 1 + self._roots[1]
+        found = 1 + self._figures.offsets
         slowest = found[np.abs(found) >= np.abs(found).max() * (1 - 1e-9)]
         angle = float(np.abs(np.angle(slowest)).max())
         # A double pole splits by about 1e-8, so an imaginary part alone is no oscillation.
@@ -167,61 +207,71 @@ class FeedbackLoop(Result):
     @property
     def integrators(self) -> int:
         """The system type: a minimiser that moves as a polynomial of lower degree is tracked with no error."""
-        denominator = self.coefficients[0]
+        denominator = np.array(transfer(over_period(self.phases)).denominator, dtype=float)
         return polynomials.divide_integrators(denominator, np.empty(len(denominator)))
 
     @cached_property
     def margins(self) -> Margins:
         """Gain, phase and delay margins."""
-        if self._precise_overrules:
+        if isinstance(self._figures, SingleLoop) and self._figures.too_crowded:
             raise InputError(
                 f"{self.method} has slow poles too close together for its margins to be found in floating point; "
                 "its rate and step_info() are exact"
             )
-        a, n, _ = self.coefficients
-        size, unstable = abs(self.curvature), (math.nan,) * 3
+        gain, factors = self._gain_margin()
+        if not self.stable:
+            return Margins(gain, math.nan, math.nan, math.nan, factors)
         with quietly():
-            phase, steps, at = margins.phase_margins(a, n, self.curvature, self.delay) if self.stable else unstable
-            if size == 0:
-                gain, factors = (math.inf, (0.0, math.inf)) if self.stable else (0.0, (math.nan, math.nan))
-            else:
-                edges = self.stable_curvatures()
-                gain = margins.gain_margin_within(edges, size)
-                index = margins.nearest_range(edges, size)
-                factors = tuple((edges[index : index + 2] / size).tolist() or [math.nan] * 2)
-        return Margins(float(gain), float(phase), float(steps), float(at), factors)
+            (phase, crossover), delay = self._figures.phase_margin, self._figures.delay_margin
+        return Margins(gain, float(phase), float(delay), float(crossover), factors)
+
+    def _gain_margin(self) -> tuple[float, tuple[float, ...]]:
+        size = abs(self.curvature)
+        if size == 0:
+            return (math.inf, (0.0, math.inf)) if self.stable else (0.0, (math.nan, math.nan))
+        edges = self._figures.stable_sizes
+        index = margins.nearest_range(edges, size)
+        with quietly():
+            factors = (edges[index : index + 2] / size).tolist() or [math.nan] * 2
+            return float(margins.gain_margin_within(edges, size)), tuple(factors)
+
+    def figure(self, name: str) -> float:
+        """One of the figures that `sweep` maps, by its name there, at no more than its own cost."""
+        if name in ("overshoot", "settling_steps"):
+            return getattr(self.step_info(), name)
+        if name == "gain_margin":
+            return self._gain_margin()[0]
+        with quietly():
+            if name == "phase_margin":
+                return self._figures.phase_margin[0] if self.stable else math.nan
+            if name == "delay_margin":
+                return self._figures.delay_margin if self.stable else math.nan
+        return getattr(self, name)
 
     def stable_curvatures(self) -> Array:
-        """The stable ranges of |curvature| with this loop's sign, as low, high, low, high and so on."""
-        return _stable_ranges(self.coefficients.tobytes(), math.copysign(1, self.curvature), self.delay).copy()
+        """The stable ranges of |curvature| with this loop's sign or phase, as low, high, low, high and so on."""
+        return self._figures.stable_sizes.copy()
 
     @property
     def noise_variance(self) -> float:
         """The steady variance of the iterate per unit variance of gradient noise; infinite if unstable."""
-        return self._variance(self.coefficients[2])
+        with quietly():
+            return self._figures.variance(of_query=False) if self.stable else math.inf
 
     @property
     def query_noise_variance(self) -> float:
         """As `noise_variance`, for the query point."""
-        return self._variance(self.coefficients[1])
-
-    def _variance(self, output: Array) -> float:
         with quietly():
-            return float(noise.noise_variance(*self._arguments(output))) if self.stable else math.inf
+            return self._figures.variance(of_query=True) if self.stable else math.inf
 
     @property
     def final_value(self) -> float:
         """Where the iterate settles when the minimiser is at 1. Weight decay pulls it below 1."""
-        if self._precise:
-            return self._precise.final_value
-        a, n, output = self.coefficients
-        if not self.stable:
-            return math.nan
-        return float(self.curvature * polynomials.value_at_one(output) / poles.gain_at_one(a, n, self.curvature))
+        return self._figures.final_value
 
     def step_info(self) -> StepInfo:
         """The figures of merit of the iterate's response when the minimiser jumps by 1."""
-        if math.isnan(self.final_value) or self.final_value == 0:
+        if np.isnan(self.final_value) or self.final_value == 0:
             return StepInfo(math.inf, math.inf, math.nan, math.nan, self.final_value)
         peak, height = self._search(response.PEAK, response.LEAST_OVERSHOOT)
         early, late = (self._search(response.FIRST, level)[0] for level in (-0.9, -0.1))
@@ -231,17 +281,7 @@ class FeedbackLoop(Result):
 
     def _search(self, goal: int, level: float) -> tuple[float, float]:
         with quietly():
-            if self._precise:
-                return self._precise.search(goal, level)
-            return response.search(*self._arguments(self.coefficients[2]), goal, level)
-
-    @cached_property
-    def _precise(self) -> PreciseStep | None:
-        """The step response in long decimals, if floats would not do."""
-        a, n, _ = self.coefficients
-        loop = self.curvature, self.delay, self._roots[1]
-        with quietly():
-            return PreciseStep(self.method, *loop) if poles.crowded(a, n, *loop) else None
+            return self._figures.search(goal, level)
 
     def step_response(self, steps: int | None = None) -> StepResponse:
         """The iterate's response when the minimiser jumps by 1; by default, until well after it has settled.
@@ -251,14 +291,16 @@ class FeedbackLoop(Result):
         info = self.step_info()
         if steps is None:
             steps = int(max(1.5 * info.settling_steps, 10)) if info.settling_steps < math.inf else 40
-        stride = -(-whole("steps", steps, least=1) // MAX_RESPONSE_POINTS)
-        return StepResponse(self.method, self.curvature, *systems.step(self.closed, int(steps), stride), info)
+        with quietly():
+            sampled = sampled_response(self._closed_steps, whole("steps", steps, least=1), MAX_RESPONSE_POINTS)
+        return StepResponse(self.method, self.curvature, *sampled, info)
 
     def frequency_response(self, points: int = 600) -> FrequencyResponse:
         """The open loop's response up to π rad/step, for Bode and Nyquist plots."""
-        slowest = np.nanmin([np.abs(self._roots[1]).min() or 1.0, self.margins.crossover, 0.3])
+        offsets = self._single.offsets
+        slowest = np.nanmin([np.abs(offsets).min() or 1.0, self.margins.crossover, 0.3])
         omega = np.geomspace(slowest / 30, math.pi, whole("points", points, least=2))
-        resonances = np.abs(np.angle(1 + self._roots[1]))
+        resonances = np.abs(np.angle(1 + offsets))
         omega = np.r_[omega, np.linspace(0, math.pi, 16 * self.delay + points // 6), resonances]
         omega = np.unique(omega[omega >= slowest / 30])
         return FrequencyResponse(self.method, self.curvature, omega, self.open_at(omega), self.margins)
@@ -288,18 +330,16 @@ class FeedbackLoop(Result):
             low, high = np.maximum(best - width, low), np.minimum(best + width, high)
         return float(1 / min(values.min(), clearance.min()))
 
-    @cached_property
+    @property
     def coefficients(self) -> Array:
         """The controller's denominator, and its numerators to the query point and to the iterate."""
-        found = transfer(self.rule)
-        coefficients = np.array([found.denominator, found.to_query, found.to_iterate], dtype=float)
-        if not float(np.abs(coefficients).max()) * max(abs(self.curvature), 1) < 1e100:
-            raise InputError(f"{self.method} at curvature {self.curvature:g} has a loop gain past 1e100")
-        return coefficients
+        return self._single.coefficients
 
-    @cached_property
-    def _roots(self) -> tuple[float, Array]:
-        return _rate_and_offsets(self.coefficients.tobytes(), self.curvature, self.delay)
-
-    def _arguments(self, output: Array) -> tuple[Array, Array, Array, float, int, Array]:
-        return self.coefficients[0], self.coefficients[1], output, self.curvature, self.delay, self._roots[1]
+    @property
+    def _single(self) -> SingleLoop:
+        if not isinstance(self._figures, SingleLoop):
+            raise NotLinearError(
+                "a frequency response or a transfer function needs a single loop: one gradient call, the same at "
+                "every step, at a real curvature. This loop has its poles, margins and step response, and `open`"
+            )
+        return self._figures

@@ -15,7 +15,8 @@ class Margins(Result):
         The factor on the gradient that brings the loop to its stability limit. It is below 1 when the loop
         is unstable, and 0 when no factor stabilises it. If only a larger factor would, it is that one's inverse.
     phase, delay
-        The spare phase in degrees and the spare delay in steps; NaN when the loop is unstable.
+        The spare phase in degrees and the spare delay in steps, on every call at once; NaN when the loop is
+        unstable. A periodic rule's delay margin is the whole steps that it survives.
     crossover
         The frequency of the phase margin, in rad/step.
     stable_factors

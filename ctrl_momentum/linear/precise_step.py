@@ -16,9 +16,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.formulas import response
 from ctrl_momentum.linear.formulas.poles import decay, radius
-from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import Realization
+from ctrl_momentum.methods.realization import Realization
 from ctrl_momentum.methods.transfer import transfer
 
 # Enough for 20 poles within 1e-8 of the circle, with a float's digits to spare.
@@ -39,8 +37,8 @@ _MAX_ROUNDS = 500
 class PreciseStep:
     """One loop's step response. `guesses` are the offsets of its poles as floats find them."""
 
-    def __init__(self, method: Method, curvature: float, delay: int, guesses: Array) -> None:
-        rule = transfer(Realization.from_matrices((), *minimal(method).phases[0]))
+    def __init__(self, exact: Realization, curvature: float, delay: int, guesses: Array) -> None:
+        rule = transfer(exact)
         gain, waiting = Fraction(curvature), [0] * delay
         top = [*waiting, *(gain * c for c in rule.to_iterate)]
         own, fed = [*rule.denominator, *waiting], [*waiting, *rule.to_query]

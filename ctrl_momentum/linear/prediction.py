@@ -1,74 +1,71 @@
 """The trajectory that the linear model predicts, from matrices and curvature alone."""
 
 import itertools
-import math
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.formulas.polynomials import value_at_one
-from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.tracing import trace_phases
-from ctrl_momentum.methods.transfer import over_period, transfer
-from ctrl_momentum.methods.visible import visible_phases
+from ctrl_momentum.checks import Array, NotLinearError
+from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.methods.realization import Realization
+from ctrl_momentum.methods.schedules import Schedule
+from ctrl_momentum.methods.tracing import trace_all, trace_step
 from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.spectrum import Product
-
-T = TypeVar("T")
 
 
-def weight_decay(method: Method) -> float:
-    """The w for which the method comes to rest where ∇f + w·x = 0.
+def steps_in_turn(method: Method, schedule: Schedule | None = None, resumed: bool = False) -> Iterator[Realization]:
+    """The matrices of each step of a run, without end."""
+    if schedule is not None or method.period is None:
+        return (trace_step(method, k, schedule, resumed=resumed) for k in itertools.count())
+    first, cycle = trace_all(method)
+    return itertools.chain([] if resumed else first, itertools.cycle(cycle))
 
-    An integrator makes it 0. It is infinite if a steady gradient does not move the query point.
+
+def same_calls(rules: Iterator[Realization], delay: int) -> Iterator[Realization]:
+    """`rules`, as long as a delay has a model: each step must make the calls of the one before."""
+    kinds = None
+    for rule in rules:
+        if delay and kinds not in (None, rule.kinds):
+            raise NotLinearError("the rule's calls differ from step to step, so a delay has no linear model")
+        kinds = rule.kinds
+        yield rule
+
+
+def predict(
+    rules: Iterator[Realization],
+    problem: Problem,
+    point: Array,
+    state0: State,
+    steps: int,
+    delay: int = 0,
+    offset: Callable[[int], Any] | None = None,
+    in_flight: Array | None = None,
+) -> Array:
+    """The iterates, were the gradient linear about `point`. Rows past overflow are NaN.
+
+    `offset` gives the minimiser's drift, and `in_flight` the gradients that are on their way at the start.
     """
-    leak, to_query, _ = _steady_gains(method)
-    if not leak:
-        return 0.0
-    return leak / to_query if to_query else math.inf
-
-
-def _steady_gains(method: Method) -> list[float]:
-    """The controller's denominator and its two numerators, at z = 1."""
-    polynomials = transfer(over_period(visible_phases(method)))
-    parts = polynomials.denominator, polynomials.to_query, polynomials.to_iterate
-    return [float(value_at_one(np.array(part, dtype=float))) for part in parts]
-
-
-def fixed_point(method: Method, problem: Problem, x0: Array | None = None) -> Array:
-    """Where a linear `method` comes to rest on `problem`: the minimiser, unless weight decay moves it.
-
-    Examples
-    --------
-    >>> problem = cm.LeastSquares([[1.0]], [1.0])
-    >>> cm.fixed_point(cm.TorchSGD(lr=0.1, momentum=0.9, weight_decay=0.25), problem)
-    array([0.8])
-    """
-    start, decay = problem.point(x0), weight_decay(method)
-    if not decay:
-        return problem.minimizer_from(start)
-    leak, to_query, to_iterate = _steady_gains(method)
-    if not to_query:
-        return 0.0 - to_iterate / leak * problem.gradient(np.zeros_like(start))
-    return problem.stationary_point(start, decay) * (to_iterate / to_query)
-
-
-def in_turn(method: Method, phases: list[T]) -> Iterator[T]:
-    """One of `phases`, which match `method.phases()`, for each step, without end."""
-    return itertools.chain(phases[: method.lead_in], itertools.cycle(phases[method.lead_in :]))
-
-
-def predict(method: Method, curvature: Product, point: Array, slope: Array, x0: Array, steps: int, delay: int) -> Array:
-    """The iterates from rest at `x0`, were the gradient slope + curvature(y − point). Rows past overflow are NaN."""
-    matrices = in_turn(method, [(np.hstack([rule.A, rule.B]), rule.C[0]) for rule in trace_phases(method)])
-    state, x = np.array([*method.start(x0), x0]), np.empty((steps + 1, len(x0)))
-    x[0], line = x0, []
+    curvature, slope = problem.hessian_product(point), problem.gradient(point)
+    state, x = np.array(state0), np.empty((steps + 1, len(point)))
+    x[0] = state[0]
+    line = [] if in_flight is None else list(in_flight[:, None])
     with np.errstate(all="ignore"):
-        for k, (update, query) in zip(range(steps), matrices, strict=False):
-            line.append(slope + curvature(query @ state[:-1] - point))
-            state[-1] = line.pop(0) if len(line) > delay else line[0]
-            state[:-1] = update @ state
+        for k, rule in zip(range(steps), same_calls(rules, delay), strict=False):
+            A, B, C, D = rule.blocks
+            centre = point if offset is None else point + offset(k)
+            # Each argument is replaced by its answer. Until the line is full, the first step's stand in.
+            fresh = C @ state
+            arriving = line[0] if line else fresh
+            for call, port in enumerate(rule.ports):
+                argument = fresh[call] + D[call, :call] @ arriving[:call] if call else fresh[0]
+                answer = slope + curvature(argument - centre)
+                if port.kind != "gradient":
+                    answer = argument - problem.newton_step(point, answer, 1 / port.length) if port.length else argument
+                fresh[call] = answer
+            state = A @ state + B @ arriving
             x[k + 1] = state[0]
+            line.append(fresh)
+            if len(line) > delay:
+                del line[0]
     return np.where(np.isfinite(x), x, np.nan)

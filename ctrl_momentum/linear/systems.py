@@ -1,11 +1,10 @@
-"""A traced rule as matrices and python-control systems.
+"""A traced rule as python-control systems.
 
 python-control is imported where it is used, because rates and margins do not need it and it is slow to load.
 Each call states the options for which it would otherwise read the user's `control.config.defaults`.
 """
 
 import contextlib
-import functools
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -13,49 +12,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.methods.tracing import Realization
+from ctrl_momentum.linear.matrices import lifted, with_delay
+from ctrl_momentum.methods.realization import Realization
 
 if TYPE_CHECKING:
-    from control import StateSpace
+    from control import StateSpace, TransferFunction
 
 _SETTINGS_LOCK = threading.RLock()
 
 
-def with_delay(rule: Realization, delay: int) -> tuple[Array, Array, Array]:
-    """(A, B, C) from the gradient to the query point, with the delay line's gradients as further states.
-
-    The oldest gradient comes first, which keeps a triangular A triangular. python-control miscounts Nyquist
-    encirclements when the integrator's pole rounds to above 1, and a triangular matrix keeps it exact.
-    """
-    A, B, C = rule.A, rule.B, rule.C
-    if not delay:
-        return A, B, C
-    grid, order = A.shape[:-2], rule.order
-    size = order + delay
-    longer = np.zeros((*grid, size, size + 1))
-    longer[..., :order, : order + 1] = np.concatenate([A, B], axis=-1)
-    longer[..., order:, order + 1 :] = np.eye(delay)
-    return longer[..., :size], longer[..., size:], np.concatenate([C, np.zeros((*grid, 1, delay))], axis=-1)
-
-
-def closed_matrix(rule: Realization, curvature: Any, delay: int) -> Array:
-    """The closed loop's state matrix, for one curvature or an array of them."""
-    A, B, C = with_delay(rule, delay)
-    return A + np.asarray(curvature)[..., None, None] * (B @ C)
-
-
-def cycle_matrix(phases: list[Realization], curvature: Any, delay: int) -> Array:
-    """As `closed_matrix`, over one period. What overflows is kept finite, for the eigenvalue solver."""
-    with np.errstate(all="ignore"):
-        steps = [closed_matrix(rule, curvature, delay) for rule in phases]
-        return np.nan_to_num(functools.reduce(np.matmul, steps[::-1]), nan=1e300, posinf=1e300, neginf=-1e300)
-
-
-def discrete(A: Any, B: Any, C: Any, D: Any = 0, **names: Any) -> "StateSpace":
+def discrete(A: Any, B: Any, C: Any, D: Any = 0, dt: int = 1, **names: Any) -> "StateSpace":
     """A system that counts time in steps and keeps all of its states."""
     import control
 
-    return control.ss(A, B, C, D, dt=1, remove_useless_states=False, **names)
+    return control.ss(A, B, C, D, dt=dt, remove_useless_states=False, **names)
 
 
 @contextlib.contextmanager
@@ -94,10 +64,42 @@ def _to_iterate(A: Array, B: Array, states: list[str], source: str) -> "StateSpa
     return discrete(A, B, np.eye(1, len(A)), states=states, inputs=source, outputs="iterate")
 
 
-def zeros(rule: Realization) -> Array:
-    """The controller's zeros. A delay has none, and python-control invents some if it is included."""
-    found = discrete(rule.A, rule.B / (np.abs(rule.B).max() or 1.0), rule.C).zeros()
-    return found[np.abs(found) < 1e12]
+def transfer_function(numerator: Array, denominator: Array, delay: int) -> "TransferFunction":
+    """From the polynomials themselves. python-control's conversion invents zeros when there is a delay."""
+    import control
+
+    return control.tf(numerator, np.r_[denominator, np.zeros(delay)], dt=1, inputs="error", outputs="query")
+
+
+def lifted_open_loop(phases: list[Realization], curvature: complex, delay: int) -> "StateSpace":
+    """From the error at each call of a period to the point at which its slope is taken."""
+    A, B, C, D = lifted(phases, delay)
+    ports = [port for rule in phases for port in rule.ports]
+    # An implicit call returns its argument less length times slope, and a gradient call the slope alone.
+    passed, lengths = np.diag([port.kind != "gradient" for port in ports]), np.diag([port.length for port in ports])
+    per_slope = np.eye(len(ports)) - passed - lengths
+    from_state, from_slopes = np.split(np.linalg.solve(np.eye(len(D)) - D @ passed, np.hstack([C, D @ per_slope])), [len(A)], 1)
+    A, B = A + B @ passed @ from_state, B @ (passed @ from_slopes + per_slope)
+    return _in_real_numbers(A, -curvature * B, from_state, -curvature * (from_slopes - lengths), len(phases))
+
+
+def lifted_closed_loop(steps: list[Array], from_noise: bool) -> "StateSpace":
+    """To the iterate at the start of each period: from a minimiser that is held over it, or the noise on each call."""
+    size = len(steps[0])
+    A, minimizer, noise = np.eye(size), np.zeros((size, 1)), np.zeros((size, 0))
+    for step in steps:
+        own = step[:, :size]
+        A, minimizer = own @ A, own @ minimizer + step[:, size : size + 1]
+        noise = np.hstack([own @ noise, step[:, size + 1 :]])
+    B = noise if from_noise else minimizer
+    return _in_real_numbers(A, B, np.eye(1, size), np.zeros((1, B.shape[1])), len(steps))
+
+
+def _in_real_numbers(A: Array, B: Array, C: Array, D: Array, period: int) -> "StateSpace":
+    """python-control has no complex systems, so there each signal's real parts come first, then its imaginary ones."""
+    if any(map(np.iscomplexobj, (A, B))):
+        A, B, C, D = (np.block([[M.real, -M.imag], [M.imag, M.real]]) for M in (A, B, C, D))
+    return discrete(A, B, C, D, dt=period)
 
 
 def damping(poles: Array) -> Array:
@@ -112,15 +114,3 @@ def damping_curve(ratio: float) -> Array:
     """The poles with this damping ratio, as a closed curve of complex numbers. A ratio of 0 gives the unit circle."""
     angle = np.linspace(-np.pi, np.pi, 361)
     return np.exp(-ratio / np.sqrt(1 - ratio**2) * np.abs(angle) + 1j * angle)
-
-
-def step(closed: "StateSpace", steps: int, stride: int) -> tuple[Array, Array]:
-    """The step response at every `stride`-th step. python-control's own horizon is too short for these loops."""
-    import control
-
-    size = closed.nstates
-    with np.errstate(all="ignore"):
-        leap = np.linalg.matrix_power(np.block([[closed.A, closed.B], [np.zeros((1, size)), 1]]), stride)
-        sampled = discrete(leap[:size, :size], leap[:size, size:], closed.C)
-        times = np.arange(-(-steps // stride) + 1)
-        return times * stride, np.asarray(control.step_response(sampled, times, squeeze=False).outputs)[0, 0]

@@ -1,9 +1,8 @@
 """Rules that are not linear in the gradient."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ctrl_momentum.methods.sgd import TorchSGD, with_decay
 class SteepestDescent(Method):
     """Gradient descent with exact line search."""
 
-    refusal = (
+    _refusal = (
         "its step depends on the gradient. GradientDescent.optimal(m, L) has the same worst-case rate; analyse that"
     )
 
@@ -35,7 +34,7 @@ class RestartedNesterov(Nesterov):
     """Nesterov's method that drops its velocity whenever that points uphill."""
 
     rowwise = True
-    refusal = "it branches on the gradient. Between restarts it is Nesterov(step_size, beta); analyse that"
+    _refusal = "it branches on the gradient. Between restarts it is Nesterov(step_size, beta); analyse that"
 
     def update(self, state: State, gradient: Gradient) -> State:
         x, z = super().update(state, gradient)
@@ -53,7 +52,7 @@ class Preconditioned(Method):
     """
 
     rowwise = True
-    refusal = (
+    _refusal = (
         "it divides by a running size of the gradient. frozen_model(run) gives its frozen-preconditioner "
         "model at the end of a run"
     )
@@ -128,7 +127,7 @@ class FrozenAdam(Method):
 
 @dataclass(frozen=True)
 class Adam(Preconditioned):
-    """`torch.optim.Adam`, whose weight decay is added to the gradient."""
+    """`torch.optim.Adam`, whose weight decay is added to the gradient. `count` is its step counter at k = 0."""
 
     lr: float = 0.001
     beta1: float = 0.9
@@ -142,21 +141,19 @@ class Adam(Preconditioned):
         super().__post_init__()
         self._check_averages("beta1", "beta2")
 
-    def update(self, state: State, gradient: Gradient) -> State:
+    def update(self, state: State, gradient: Gradient, k: int) -> State:
         x, mean, square = state
+        count = self.count + k
         x, g = self._decayed(x, gradient(x))
         mean = self.beta1 * mean + (1 - self.beta1) * g
         square = self.beta2 * square + (1 - self.beta2) * g * g
-        step = self.lr / (1 - self.beta1**self.count)
-        return x - step * mean / self.preconditioner((x, mean, square), self.count), mean, square
+        step = self.lr / (1 - self.beta1**count)
+        return x - step * mean / self.preconditioner((x, mean, square), count), mean, square
 
     def _decayed(self, x: Array, g: Array) -> tuple[Array, Array]:
         return x, with_decay(g, x, self.weight_decay)
 
     start = RMSprop.start
-
-    def unroll(self, planned: Iterator[Self]) -> Iterator[Method]:
-        return (now.during(count=count) for count, now in enumerate(planned, self.count))
 
     def frozen(self) -> Method:
         return FrozenAdam(self.lr, self.beta1, self.weight_decay - self.coupled_decay)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.base import Method, grid_parameters, unchecked
 
 
 def grid_shape(method: Method) -> tuple[int, ...]:
     """The shape that the parameters broadcast to; empty for a single tuning."""
-    return np.broadcast_shapes(*(values.shape for values in _arrays(method).values()))
+    return np.broadcast_shapes(*(values.shape for values in grid_parameters(method).values()))
 
 
 def cell_of(method: Method, cell: tuple[int, ...]) -> Method:
@@ -18,8 +18,4 @@ def cell_of(method: Method, cell: tuple[int, ...]) -> Method:
         index = cell[len(cell) - values.ndim :]
         return float(values[tuple(i if length > 1 else 0 for i, length in zip(index, values.shape, strict=True))])
 
-    return method.during(**{name: pick(values) for name, values in _arrays(method).items()})
-
-
-def _arrays(method: Method) -> dict[str, Array]:
-    return {name: value for name, value in method.parameters.items() if isinstance(value, np.ndarray)}
+    return unchecked(method, **{name: pick(values) for name, values in grid_parameters(method).items()})

@@ -22,7 +22,7 @@ def equivalent(a: Method, b: Method) -> bool:
     >>> cm.equivalent(cm.Nesterov(0.1, 0.9), cm.TorchSGD(0.1, momentum=0.9, nesterov=True))
     True
     """
-    first, second = transfer(visible_rule(single(a))), transfer(visible_rule(single(b)))
+    first, second = (transfer(visible_rule(single(method), "equivalent()")) for method in (a, b))
     left = np.convolve(first.to_query, second.denominator)
     right = np.convolve(second.to_query, first.denominator)
     return bool(np.abs(left - right).max() <= _TOLERANCE * np.abs(left).max())
@@ -38,7 +38,7 @@ def momentum_form(method: Method) -> GeneralMomentum:
     """
     if isinstance(single(method), GeneralMomentum):
         return GeneralMomentum(**method.parameters)
-    rule = visible_rule(method)
+    rule = visible_rule(method, "the (s, β, γ) form")
     A, B, C = rule.A, rule.B, rule.C
     # After one unit gradient the family's query point moves by s(1 + γ), then by amounts in the ratio β.
     moved = (A - np.eye(rule.order)) @ B

@@ -1,7 +1,6 @@
 """Read PyTorch's optimizers, and write a tuning as PyTorch, Keras or optax arguments."""
 
 import contextlib
-import itertools
 import math
 from typing import Any
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, one_of, positive
 from ctrl_momentum.methods.adaptive import Adam, AdamW, RMSprop
-from ctrl_momentum.methods.base import Method, single
+from ctrl_momentum.methods.base import Method, single, unchecked
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.methods.groups import ParameterGroups
-from ctrl_momentum.methods.schedules import rules_in_force
+from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 
 _SGD: dict[str, Any] = {"torch": TorchSGD, "keras": KerasSGD, "optax": OptaxSGD}
@@ -49,7 +48,7 @@ def from_groups(optimizer: Any, groups: list[dict[str, Any]]) -> Method:
 def read_group(optimizer: Any, group: dict[str, Any]) -> Method:
     """The rule of one of `optimizer_groups`. Its rate may be zero, as a warm-up's is at first."""
     rate = float(group["lr"])
-    return _TORCH_READERS[type(optimizer).__name__]({**group, "lr": rate or 1.0}).during(lr=rate)
+    return unchecked(_TORCH_READERS[type(optimizer).__name__]({**group, "lr": rate or 1.0}), lr=rate)
 
 
 def optimizer_groups(optimizer: Any) -> list[dict[str, Any]]:
@@ -145,9 +144,9 @@ def _runs_alike(first: Method, second: Method) -> bool:
             asked.append(point.item())
             return np.cos([float(len(asked))]) / step
 
-        state = method.start(np.ones(1))
-        for rule in itertools.islice(rules_in_force(method), _STEPS_COMPARED):
-            state = rule.update(state, gradient)
+        state, update = method.start(np.ones(1)), bind(method, Oracle(gradient))
+        for k in range(_STEPS_COMPARED):
+            state = update(state, k)
         return asked
 
     step = getattr(second, str(second.step_name()))

@@ -1,14 +1,13 @@
 """Several rules side by side, each on its own slice of the parameters."""
 
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.methods.base import Gradient, Method, State
+from ctrl_momentum.methods.base import Gradient, Method, State, unchecked
+from ctrl_momentum.methods.calling import Oracle, bind
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class ParameterGroups(Method):
     sizes: tuple[int, ...]
     step_size: float = 1.0
     members: tuple[frozenset[int], ...] = field(default=(), repr=False, compare=False)
-    refusal = "its groups have different settings. Analyse each of .methods on its own"
+    _refusal = "its groups have different settings. Analyse each of .methods on its own"
 
     @property
     def states(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -37,7 +36,7 @@ class ParameterGroups(Method):
         }
         if not any(id(tensor) in owners for tensor in tensors):
             return self
-        resting = self.methods[0].during(lr=0.0)
+        resting = unchecked(self.methods[0], lr=0.0)
         methods = tuple(owners.get(id(tensor), resting) for tensor in tensors)
         return ParameterGroups(methods, tuple(tensor.numel() for tensor in tensors), self.step_size)
 
@@ -46,21 +45,19 @@ class ParameterGroups(Method):
             raise InputError(f"x0 has {len(x0)} entries, but the groups hold {sum(self.sizes)} parameters")
         return self.methods[0].start(x0)
 
-    def update(self, state: State, gradient: Gradient) -> State:
+    def update(self, state: State, gradient: Gradient, k: int) -> State:
         cuts = np.cumsum(self.sizes)[:-1]
         parts = zip(*(np.split(value, cuts) for value in state), strict=True)
         gradients = np.split(gradient(state[0]), cuts)
-        updated = [
-            method.update(part, _constant(g)) for method, part, g in zip(self.methods, parts, gradients, strict=True)
-        ]
+        updated = []
+        for method, part, g in zip(self.methods, parts, gradients, strict=True):
+            scaled = unchecked(method, lr=method.parameters["lr"] * self.step_size)
+            updated.append(bind(scaled, Oracle(_constant(g)))(part, k))
         return tuple(np.concatenate(values) for values in zip(*updated, strict=True))
 
-    def unroll(self, planned: Iterator[Self]) -> Iterator[Method]:
-        def scaled(method: Any, plan: Iterator[Self]) -> Iterator[Method]:
-            return method.unroll(method.during(lr=method.lr * now.step_size) for now in plan)
-
-        plans = itertools.tee(planned, len(self.methods))
-        return (self.during(methods=now) for now in zip(*map(scaled, self.methods, plans), strict=False))
+    @property
+    def _special_steps(self) -> int:
+        return max(method._special_steps for method in self.methods)
 
 
 def _constant(g: Array) -> Gradient:

@@ -1,7 +1,7 @@
 """Remove from a rule, in exact arithmetic, the modes that no run can show.
 
-A mode shows if the start or the gradient excites it, and the iterate feels it, directly or through the query
-point. This is Kalman's decomposition, with a pair of subspaces for each step of the period.
+A mode shows if the start or the gradient excites it, and the iterate feels it, directly or through the answer
+to a call. This is Kalman's decomposition, with a pair of subspaces for each step of the period.
 """
 
 import functools
@@ -13,7 +13,8 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.tracing import Matrices, Realization, exact_phases
+from ctrl_momentum.methods.realization import Blocks, Realization
+from ctrl_momentum.methods.tracing import Matrices, Traced, trace_all
 from ctrl_momentum.methods.transfer import transfer
 
 # Powers of two scale a linear start with no rounding. Both signs, zero and far sizes show up any other start.
@@ -27,18 +28,22 @@ class Minimal:
     Attributes
     ----------
     phases
-        (A, B, C) for each step of one period.
+        The steps of one period.
     from_full, to_full
         The matrices that turn the rule's own state into this one and back, at the start of a period.
     hidden_poles
         The poles that were removed, over one period. No curvature or delay moves them.
     """
 
-    states: tuple[str, ...]
-    phases: list[Matrices]
+    phases: list[Realization]
     from_full: Array
     to_full: Array
     hidden_poles: Array
+
+    @property
+    def matrices(self) -> Matrices:
+        """A single loop's (A, B, C)."""
+        return self.phases[0].blocks[:3]
 
 
 def minimal(method: Method) -> Minimal:
@@ -47,16 +52,17 @@ def minimal(method: Method) -> Minimal:
     A rule whose hidden poles are all at 0 is left whole. They change no figure, and heavy ball keeps its two
     poles as β passes through 0.
     """
-    phases = exact_phases(method)
-    cycle, identity = phases[method.lead_in :], _fractions(np.eye(len(method.states)))
-    whole = Minimal(tuple(method.states), cycle, identity, identity, np.empty(0))
-    excited = _excited(_starts(method, phases[0][0]), phases[: method.lead_in], cycle)
+    traced = trace_all(method, exact=True)
+    cycle, identity = [rule.blocks for rule in traced.cycle], _fractions(np.eye(len(method.states)))
+    whole = Minimal(traced.cycle, identity, identity, np.empty(0))
+    # What the early steps of a time-varying rule excite is not known, so it may be anything.
+    excited = _excited(_starts(method, traced) if method.period else identity, traced)
     if not all(basis[:, 0].any() for basis in excited):
         # The iterate is 0 whatever happens, so no smaller rule has it as a state.
         return whole
     picks = [identity[_pivots(basis)] for basis in excited]
     reached = _in_coordinates(cycle, picks, [basis.T for basis in excited])
-    felt = _felt(reached)
+    felt, every_call_matters = _felt(reached)
     from_full = [basis @ pick for basis, pick in zip(felt, picks, strict=True)]
     to_full = [basis[_pivots(kept)].T for basis, kept in zip(excited, felt, strict=True)]
 
@@ -66,35 +72,49 @@ def minimal(method: Method) -> Minimal:
     to_full = [_padded(matrix.T, order).T for matrix in to_full]
     shown = _in_coordinates(cycle, from_full, to_full)
     hidden = _quotient(_characteristic(cycle), _characteristic(shown))
-    if len(hidden) == 1:
+    if len(hidden) == 1 and every_call_matters:
         return whole
     names = tuple(method.states[i] for i in _pivots(max(from_full, key=lambda matrix: len(_pivots(matrix)))))
-    return Minimal(names, shown, from_full[0], to_full[0], np.roots(np.array(hidden, dtype=float)))
+    phases = [rule.with_blocks(names, blocks) for rule, blocks in zip(traced.cycle, shown, strict=True)]
+    return Minimal(phases, from_full[0], to_full[0], np.roots(np.array(hidden, dtype=float)))
 
 
-def _starts(method: Method, A: Array) -> Array:
+def _starts(method: Method, traced: Traced) -> Array:
     """Rows that span the states from which a run starts."""
     starts = np.column_stack(np.broadcast_arrays(*method.start(np.array(_STARTS))))
     if type(method).start is Method.start and starts[0, 1:].any():
         # The default start is a least-squares solution, whose round-off would excite every mode.
-        rest = np.r_[Fraction(1), _least_squares(_fractions(np.eye(len(A) - 1)) - A[1:, 1:], A[1:, 0])]
+        identity = _fractions(np.eye(len(method.states)))
+        changes = np.vstack([(rule.A - identity)[1:] for rule in traced.cycle])
+        rest = np.r_[Fraction(1), _least_squares(changes[:, 1:], -changes[:, 0])]
         if np.allclose(rest.astype(float), starts[0]):
             return rest[None]
     return _fractions(starts)
 
 
-def _excited(starts: Array, lead_in: list[Matrices], cycle: list[Matrices]) -> list[Array]:
+def _excited(starts: Array, traced: Traced) -> list[Array]:
     """For each step of the period, rows that span the states that a run can be in before it."""
-    for A, B, _ in lead_in:
-        starts = np.vstack([starts @ A.T, B.T])
-    return _closure(starts, [(A.T, B.T) for A, B, _ in cycle])
+    for rule in traced.first:
+        starts = np.vstack([starts @ rule.blocks.A.T, rule.blocks.B.T])
+    return _closure(starts, [(rule.blocks.A.T, rule.blocks.B.T) for rule in traced.cycle])
 
 
-def _felt(cycle: list[Matrices]) -> list[Array]:
-    """For each step of the period, rows that span what later iterates and query points take from the state."""
-    backwards = [(A, np.vstack([_fractions(np.eye(1, A.shape[1])), C])) for A, _, C in reversed(cycle)]
-    first, *others = _closure(backwards[-1][1], backwards)
-    return [first, *reversed(others)]
+def _felt(cycle: list[Blocks]) -> tuple[list[Array], bool]:
+    """For each step of the period, rows that span what later iterates take from the state; and whether every call
+    has a part in that. A call's argument counts only if its answer does, so the calls are taken in round by round."""
+    matters = [np.zeros(len(step.C), dtype=bool) for step in cycle]
+    while True:
+        backwards = [
+            (step.A, np.vstack([_fractions(np.eye(1, step.A.shape[1])), step.C[calls]]))
+            for step, calls in zip(reversed(cycle), reversed(matters), strict=True)
+        ]
+        first, *others = _closure(backwards[-1][1], backwards)
+        felt, known = [first, *reversed(others)], sum(calls.sum() for calls in matters)
+        for step, calls, after in zip(cycle, matters, [*felt[1:], first], strict=True):
+            for call in reversed(range(len(calls))):
+                calls[call] = (after @ step.B[:, call]).any() or step.D[calls, call].any()
+        if sum(calls.sum() for calls in matters) == known:
+            return felt, all(calls.all() for calls in matters)
 
 
 def _closure(rows: Array, steps: list[tuple[Array, Array]]) -> list[Array]:
@@ -109,14 +129,14 @@ def _closure(rows: Array, steps: list[tuple[Array, Array]]) -> list[Array]:
             return spans
 
 
-def _in_coordinates(cycle: list[Matrices], into: list[Array], back: list[Array]) -> list[Matrices]:
+def _in_coordinates(cycle: list[Blocks], into: list[Array], back: list[Array]) -> list[Blocks]:
     following = [*into[1:], into[0]]
-    return [(W @ A @ V, W @ B, C @ V) for (A, B, C), W, V in zip(cycle, following, back, strict=True)]
+    return [Blocks(W @ A @ V, W @ B, C @ V, D) for (A, B, C, D), W, V in zip(cycle, following, back, strict=True)]
 
 
-def _characteristic(cycle: list[Matrices]) -> list[Any]:
+def _characteristic(cycle: list[Blocks]) -> list[Any]:
     """The polynomial of the open loop's poles over one period, without those at 0."""
-    A = functools.reduce(np.matmul, [A for A, _, _ in reversed(cycle)])
+    A = functools.reduce(np.matmul, [step.A for step in reversed(cycle)])
     rule = Realization.from_matrices((), A, 0 * A[:, :1], 0 * A[:1])
     return list(np.trim_zeros(transfer(rule).denominator, "b"))
 

@@ -1,12 +1,12 @@
 """Parameters that change over a run. Each framework's rule then applies them in its own way."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ctrl_momentum.checks import Array, InputError, finite, number, one_of, whole
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.checks import Array, finite, number, one_of, whole
+from ctrl_momentum.methods.base import Method, required_step_name, unchecked
+from ctrl_momentum.methods.calling import Oracle, Step, bind
 
 Curve = Callable[[int], float]
 #: The step size at each step, or such values for any parameters by name. A sequence holds its last value.
@@ -38,30 +38,36 @@ def step_decay(start: float, every: int, factor: float = 0.1) -> Curve:
     return lambda k: start * factor ** (k // every)
 
 
-def rules_in_force(method: Method, schedule: Schedule | None = None, resumed: bool = False) -> Iterator[Method]:
-    """The rule for each step of a run, without end. A run that is `resumed` from a state is past its lead-in."""
-    past = method.lead_in if resumed else 0
-    return itertools.islice(method.unroll(itertools.chain([method] * past, _planned(method, schedule))), past, None)
-
-
-def _planned(method: Method, schedule: Schedule | None) -> Iterator[Method]:
-    if schedule is None:
-        return itertools.repeat(method)
-    step_name = method.step_name()
+def scheduled_names(method: Method | type[Method], schedule: Schedule | None) -> dict[str, Any]:
+    """The schedule as the values of each parameter that it sets."""
     if not isinstance(schedule, Mapping):
-        if step_name is None:
-            raise InputError(f"{type(method).__name__} has no step size; give the schedule as {{name: values}}")
-        schedule = {step_name: schedule}
-    names = [one_of("a scheduled parameter", name, method.parameter_names()) for name in schedule]
-    columns = [_values(name, schedule[name], 0.0 if name == step_name else -math.inf) for name in names]
-    return (method.during(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=False))
+        return {} if schedule is None else {required_step_name(method): schedule}
+    return {one_of("a scheduled parameter", name, method.parameter_names()): schedule[name] for name in schedule}
 
 
-def _values(name: str, curve: Any, least: float) -> Iterator[float]:
-    if not callable(curve):
-        listed = finite(f"the schedule of {name}", curve).ravel().tolist()
-        curve = lambda k: listed[min(k, len(listed) - 1)]  # noqa: E731
-    for k in itertools.count():
-        value = curve(k)
-        plain = type(value) is float and least <= value < math.inf
-        yield value if plain else number(f"the scheduled {name} at step {k}", value, least)
+def plan(method: Method, schedule: Schedule | None) -> Callable[[int], Method]:
+    """The method with its parameters as the schedule sets them, as a function of the step."""
+    curves = {
+        name: _checked_curve(name, values, least=0.0 if name == method.step_name() else -math.inf)
+        for name, values in scheduled_names(method, schedule).items()
+    }
+    return lambda k: unchecked(method, **{name: curve(k) for name, curve in curves.items()})
+
+
+def stepper(method: Method, oracle: Oracle, schedule: Schedule | None = None, resumed: bool = False) -> Step:
+    """As `bind`, under a schedule."""
+    if schedule is None:
+        return bind(method, oracle, resumed)
+    planned = plan(method, schedule)
+    return lambda state, k: bind(planned(k)._scheduled(k, planned), oracle, resumed)(state, k)
+
+
+def _checked_curve(name: str, values: Any, least: float) -> Curve:
+    listed = [] if callable(values) else finite(f"the schedule of {name}", values).ravel().tolist()
+
+    def curve(k: int) -> float:
+        value = listed[min(k, len(listed) - 1)] if listed else values(k)
+        is_plain = type(value) is float and least <= value < math.inf
+        return value if is_plain else number(f"the scheduled {name} at step {k}", value, least)
+
+    return curve

@@ -1,14 +1,13 @@
 """SGD with momentum exactly as PyTorch, Keras and optax write it."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.methods.base import Gradient, Method, State
+from ctrl_momentum.methods.base import Gradient, Method, State, unchecked
 
 
 def with_decay(g: Any, x: Any, weight: Any) -> Any:
@@ -33,45 +32,44 @@ class TorchSGD(Method):
     nesterov: bool = False
     weight_decay: float = 0.0
     states = ("x", "buffer")
+    period = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.nesterov and np.any(self.dampening):
             raise InputError(f"dampening is {self.dampening}; torch accepts nesterov only with dampening 0")
 
-    def update(self, state: State, gradient: Gradient) -> State:
+    def update(self, state: State, gradient: Gradient, k: int = 1) -> State:
         x, buffer = state
         g = with_decay(gradient(x), x, self.weight_decay)
-        buffer = with_decay(self.momentum * buffer + g, g, -self.dampening * (self.momentum != 0))
+        # torch does not dampen the gradient that it starts its buffer with, or any when there is no momentum.
+        dampening = self.dampening * (self.momentum != 0) if k else 0.0
+        buffer = with_decay(self.momentum * buffer + g, g, -dampening)
         return x - self.lr * (g + self.momentum * buffer if self.nesterov else buffer), buffer
 
     def start(self, x0: Array) -> State:
         return x0, np.zeros_like(x0)
 
     @property
-    def lead_in(self) -> int:
-        return int(np.any(self.dampening))
+    def _special_steps(self) -> int:
+        return int(self.dampening != 0 if isinstance(self.dampening, float) else np.any(self.dampening))
 
-    def unroll(self, planned: Iterator[Self]) -> Iterator[Method]:
-        # torch creates the buffer, undampened, at the first step with momentum, and leaves it alone at
-        # any step where a schedule has set the momentum to zero.
-        started = False
-        for now in planned:
-            if now is not self and not np.any(now.momentum):
-                yield _Unbuffered(1.0).during(lr=now.lr, weight_decay=now.weight_decay)
-            elif not started:
-                started = True
-                yield now.during(dampening=0.0)
-            elif now is self:
-                yield from itertools.chain([self], planned)
-            else:
-                yield now
+    def _scheduled(self, k: int, planned: Callable[[int], Self]) -> Method:
+        # torch leaves its buffer alone at a step with no momentum, and so starts it at the first step with some.
+        if isinstance(self.momentum, float) and not self.momentum:
+            return unchecked(_UNBUFFERED, lr=self.lr, weight_decay=self.weight_decay)
+        if k and self._special_steps and not any(np.any(planned(before).momentum) for before in reversed(range(k))):
+            return unchecked(self, dampening=0.0)
+        return self
 
 
 @dataclass(frozen=True)
 class _Unbuffered(TorchSGD):
-    def update(self, state: State, gradient: Gradient) -> State:
+    def update(self, state: State, gradient: Gradient, k: int = 1) -> State:
         return super().update(state, gradient)[0], state[1]
+
+
+_UNBUFFERED = _Unbuffered(1.0)
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,9 @@ class OptaxSGD(Method):
     def lr(self) -> float:
         return self.learning_rate
 
-    update = TorchSGD.update  # type: ignore[assignment]
+    def update(self, state: State, gradient: Gradient) -> State:
+        return TorchSGD.update(self, state, gradient)  # type: ignore[arg-type]
+
     start = TorchSGD.start  # type: ignore[assignment]
 
 

@@ -1,177 +1,52 @@
-"""Derive (A, B, C) from an update rule by running it on linear forms."""
+"""Derive a rule's matrices by running it on linear forms."""
 
-import numbers
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+import time
 from fractions import Fraction
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, NotLinearError
-from ctrl_momentum.methods.base import Method, advance
+from ctrl_momentum.checks import Array, InputError, NotLinearError, whole
+from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.calling import Oracle, checked, unmoved
+from ctrl_momentum.methods.cells import grid_shape
+from ctrl_momentum.methods.forms import LinearForm, Nonlinear, as_form
+from ctrl_momentum.methods.realization import Port, Realization, answer, is_single_loop
+from ctrl_momentum.methods.schedules import Schedule, stepper
 
-#: Coefficients by variable: a state's index, or GRADIENT. A value is a number or an array over a grid.
-Row = dict[int, Any]
-GRADIENT = -1
+#: The label of the figures of a rule that reads k and has no period.
+IN_THE_LIMIT = "in the limit as k grows"
+#: The most calls in one period that linear analysis takes.
+MAX_CALLS = 1000
+# The step that stands for the limit. k/(k + 3) is 1 there to the last bit, and NumPy still takes it for an integer.
+# Most small numbers divide it, so a rule that resets every n steps does so there.
+_FAR = 2**9 * 3**4 * 5**6 * 7 * 11 * 13 * 17 * 19 * 23 * 29 * 31
+# Coefficients have settled if they agree to this share at `_FAR` and a thousand times sooner, as 1 + 1/√k does.
+_SETTLED = 1e-7
+# A rule may work its coefficients out by a loop over k. It is given up on when one step takes this many seconds.
+_PATIENCE = 0.05
+
 Matrices = tuple[Array, Array, Array]
 
 
-class _Nonlinear(Exception):
-    """Carries the name of the operation that a linear form cannot do."""
+class Traced(NamedTuple):
+    """A linear rule's steps: any special `first` ones, and then the `cycle` that repeats for ever.
 
-
-def _refuses(operation: str) -> Callable[..., NoReturn]:
-    def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise _Nonlinear(operation)
-
-    return refuse
-
-
-class LinearForm:
-    """A linear combination of the states and the gradient. Every other operation fails by name."""
-
-    def __init__(self, row: Row) -> None:
-        self.row = row
-
-    def __add__(self, other: Any) -> "LinearForm":
-        row = dict(self.row)
-        for variable, weight in _form(other).row.items():
-            row[variable] = row[variable] + weight if variable in row else weight
-        return LinearForm(row)
-
-    def __mul__(self, factor: Any) -> "LinearForm":
-        if isinstance(factor, LinearForm):
-            raise _Nonlinear("a product of two signals")
-        return LinearForm({variable: times(weight, _like(weight, factor)) for variable, weight in self.row.items()})
-
-    def __truediv__(self, divisor: Any) -> "LinearForm":
-        if isinstance(divisor, LinearForm):
-            raise _Nonlinear("division by a signal")
-        return LinearForm({variable: weight / _like(weight, divisor) for variable, weight in self.row.items()})
-
-    def __neg__(self) -> "LinearForm":
-        return self * -1
-
-    def __sub__(self, other: Any) -> "LinearForm":
-        return self + -_form(other)
-
-    def __rsub__(self, other: Any) -> "LinearForm":
-        return -self + other
-
-    def copy(self) -> "LinearForm":
-        return self
-
-    __radd__, __rmul__, __pos__ = __add__, __mul__, copy
-    __rtruediv__ = _refuses("division by a signal")
-    __pow__ = __rpow__ = _refuses("a power")
-    __abs__ = _refuses("abs")
-    __matmul__ = __rmatmul__ = _refuses("a matrix product")
-    __mod__ = __floordiv__ = __round__ = _refuses("rounding")
-    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuses("a comparison or branch")
-    __float__ = __int__ = __array__ = _refuses("conversion of a signal to a number or array")
-    __getitem__ = __setitem__ = __iter__ = __len__ = _refuses("indexing")
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(name) if name.startswith("__") else _Nonlinear(name)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> "LinearForm":
-        if how != "__call__" or options or ufunc not in _LINEAR_UFUNCS:
-            raise _Nonlinear("a comparison or branch" if ufunc in _COMPARISONS else ufunc.__name__)
-        return _LINEAR_UFUNCS[ufunc](*inputs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "LinearForm":
-        if function not in (np.zeros_like, np.copy):
-            raise _Nonlinear(function.__name__)
-        return self if function is np.copy else LinearForm({})
-
-
-def _like(weight: Any, number: Any) -> Any:
-    """`number`, kept exact if `weight` is."""
-    return Fraction(float(number)) if isinstance(weight, Fraction) else number
-
-
-def _form(value: Any) -> LinearForm:
-    if isinstance(value, LinearForm):
-        return value
-    if np.any(value):
-        raise _Nonlinear("an added constant")
-    return LinearForm({})
-
-
-_LINEAR_UFUNCS: dict[np.ufunc, Callable[..., LinearForm]] = {
-    np.add: lambda a, b: _form(a) + b,
-    np.subtract: lambda a, b: _form(a) - b,
-    np.multiply: lambda a, b: a * b if isinstance(a, LinearForm) else b * a,
-    np.divide: lambda a, b: a / b if isinstance(a, LinearForm) else b.__rtruediv__(a),
-    np.negative: operator.neg,
-    np.positive: operator.pos,
-}
-_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-
-
-def times(a: Any, b: Any) -> Any:
-    """The product of two coefficients, which spares a grid a pass when one of them is a plain 1."""
-    if isinstance(a, numbers.Real) and a == 1:
-        return b
-    return a if isinstance(b, numbers.Real) and b == 1 else a * b
-
-
-@dataclass(frozen=True, eq=False)
-class Realization:
-    """A linear rule as state⁺ = A·state + B·gradient, with the gradient taken at C·state.
-
-    The iterate is the first state. With array-valued parameters the matrices gain the grid's axes in front.
+    A time-varying rule has its limit as the cycle, and no first steps.
     """
 
-    states: tuple[str, ...]
-    rows: tuple[Row, ...]
-    query: Row
-
-    @classmethod
-    def from_matrices(cls, states: tuple[str, ...], A: Array, B: Array, C: Array) -> "Realization":
-        """The rule with these matrices, which may have a grid's axes in front."""
-
-        def sparse(weights: Array) -> Row:
-            entries = weights.tolist() if weights.ndim == 1 else np.moveaxis(weights, -1, 0)
-            return {j: w for j, w in zip([*range(A.shape[-1]), GRADIENT], entries, strict=False) if np.any(w)}
-
-        rows = np.moveaxis(np.concatenate([A, B], axis=-1), -2, 0)
-        return cls(states, tuple(map(sparse, rows)), sparse(C[..., 0, :]))
-
-    @property
-    def order(self) -> int:
-        return len(self.rows)
-
-    @property
-    def A(self) -> Array:
-        return self._dense(self.rows, range(self.order))
-
-    @property
-    def B(self) -> Array:
-        return self._dense(self.rows, [GRADIENT])
-
-    @property
-    def C(self) -> Array:
-        return self._dense([self.query], range(self.order))
-
-    def _dense(self, rows: Any, variables: Any) -> Array:
-        grid = np.broadcast_shapes(*(np.shape(w) for row in (*self.rows, self.query) for w in row.values()))
-        matrix = np.zeros((*grid, len(rows), len(variables)))
-        for i, row in enumerate(rows):
-            for j, variable in enumerate(variables):
-                matrix[..., i, j] = row.get(variable, 0.0)
-        return matrix
+    first: list[Realization]
+    cycle: list[Realization]
 
 
-def trace(method: Method) -> Realization:
-    """The state-space matrices of a linear, time-invariant rule.
+def trace(method: Method, k: int | None = None) -> Realization:
+    """The state-space matrices of a linear rule, with a port for each call. If it changes with time, at step `k`.
 
     Raises
     ------
     NotLinearError
-        If the rule is not linear, with the operation named, or changes from step to step.
+        If the rule is not linear, with the operation named; or changes from step to step, and `k` is not given.
 
     Examples
     --------
@@ -179,35 +54,17 @@ def trace(method: Method) -> Realization:
     array([[ 1.  , -0.25],
            [ 0.  ,  0.5 ]])
     """
-    require_one_loop(method)
-    return trace_phases(method)[-1]
-
-
-def require_one_loop(method: Method) -> None:
-    """Refuse a periodic rule."""
-    if method.period > 1:
-        raise NotLinearError(
-            f"{type(method).__name__} changes over a period of {method.period} steps, so it has no single "
-            "loop; local_rate() and compare() analyse it over one period"
-        )
-
-
-def trace_phases(method: Method) -> list[Realization]:
-    """The matrices of each step of the lead-in and of one period."""
-    name = type(method).__name__
-    if method.refusal:
-        raise NotLinearError(f"{name} has no linear time-invariant model: {method.refusal}")
-    try:
-        return [_trace_step(phase) for phase in method.phases()]
-    except _Nonlinear as operation:
-        raise NotLinearError(
-            f"{name} is not a linear rule: its update uses {operation}. simulate() still runs it; "
-            "for poles and margins, analyse the rule without that operation"
-        ) from None
+    if k is None and method.period != 1:
+        trace_step(method, 0)
+        raise NotLinearError(f"{_changes(method)}, so it has no one set of matrices; give the step, as k=0")
+    rule = trace_step(method, method._special_steps if k is None else whole("k", k), prox_port=True)
+    if k is None:
+        _require_a_call(method, [rule])
+    return rule
 
 
 def is_linear(method: Method) -> bool:
-    """Whether `trace` accepts the method."""
+    """Whether the rule is linear and the same at every step, so that `trace` accepts it."""
     try:
         trace(method)
     except NotLinearError:
@@ -215,33 +72,147 @@ def is_linear(method: Method) -> bool:
     return True
 
 
+def is_traceable(method: Method, steps: int) -> bool:
+    """Whether the rule is linear throughout so many steps. One that reads k may start to clip or branch at any."""
+    try:
+        for k in range(method._special_steps + method.period if method.period else steps):
+            trace_step(method, k)
+    except NotLinearError:
+        return False
+    return True
+
+
+def has_single_loop(method: Method) -> bool:
+    """Whether the rule is linear, the same at every step, and calls the gradient once."""
+    try:
+        return method.period == 1 and is_single_loop(trace_all(method).cycle)
+    except NotLinearError:
+        return False
+
+
+def require_single_loop(method: Method, purpose: str) -> None:
+    """Refuse, for the sake of `purpose`, any rule but one that `has_single_loop`."""
+    first = trace_step(method, method._special_steps)
+    if method.period != 1:
+        raise NotLinearError(f"{_changes(method)}, and {purpose} needs a rule that is the same at every step")
+    _require_a_call(method, [first])
+    if not is_single_loop([first]):
+        raise NotLinearError(
+            f"{type(method).__name__} calls {', '.join(first.port_names[:4])} in a step, and {purpose} needs a rule "
+            "with one gradient call; feedback_loop() and compare() take it"
+        )
+
+
+def _changes(method: Method) -> str:
+    how = f"over a period of {method.period} steps" if method.period else "from step to step, since it reads k"
+    return f"{type(method).__name__} changes {how}"
+
+
+def trace_all(method: Method, exact: bool = False) -> Traced:
+    """Every step that the rule can take, on a problem with no nonsmooth term. If `exact`, in fractions."""
+    if method.period is None:
+        limit = _limit(method)
+        return Traced([], [trace_step(method, _FAR, exact=True) if exact else limit])
+    if method.period > MAX_CALLS:
+        raise NotLinearError(f"the period is {method.period:,} steps; linear analysis takes up to {MAX_CALLS:,}")
+    special = method._special_steps
+    steps = [trace_step(method, k, exact=exact) for k in range(special + method.period)]
+    _require_a_call(method, steps[special:])
+    return Traced(steps[:special], steps[special:])
+
+
 def exact_matrices(method: Method) -> Matrices:
-    """(A, B, C) in fractions: what the rule does to its signals, with no rounding."""
-    require_one_loop(method)
-    return exact_phases(method)[-1]
+    """A single loop's (A, B, C) in fractions: what the rule does to its signals, with no rounding."""
+    require_single_loop(method, "a proof")
+    return trace_all(method, exact=True).cycle[0].blocks[:3]
 
 
-def exact_phases(method: Method) -> list[Matrices]:
-    """As `exact_matrices`, for each step of the lead-in and of one period."""
-    states = range(trace_phases(method)[-1].order)
-    rules = [_trace_step(phase, Fraction(1)) for phase in method.phases()]
+def trace_step(
+    method: Method,
+    k: int,
+    schedule: Schedule | None = None,
+    *,
+    resumed: bool = False,
+    exact: bool = False,
+    prox_port: bool = False,
+) -> Realization:
+    """Step k. Without `prox_port`, a proximal step is the identity, as it is on a smooth problem."""
+    name, one = type(method).__name__, Fraction(1) if exact else 1
+    if method._refusal:
+        raise NotLinearError(f"{name} has no linear time-invariant model: {method._refusal}")
+    ports: list[Port] = []
 
-    def dense(rows: Any, variables: Any) -> Array:
-        return np.array([[row.get(variable, Fraction(0)) for variable in variables] for row in rows], dtype=object)
-
-    return [(dense(rule.rows, states), dense(rule.rows, [GRADIENT]), dense([rule.query], states)) for rule in rules]
-
-
-def _trace_step(method: Method, one: Any = 1) -> Realization:
-    queries: list[LinearForm] = []
+    def call(kind: str, point: Any, length: Any = 0) -> LinearForm:
+        if isinstance(length, LinearForm):
+            raise Nonlinear(f"a signal as the length of a {kind} step")
+        if len(ports) == MAX_CALLS:
+            raise NotLinearError(f"{name} makes over {MAX_CALLS:,} calls in a step, the limit for linear analysis")
+        ports.append(Port(kind, as_form(point).row, length))
+        return LinearForm({answer(len(ports) - 1): one})
 
     def gradient(point: Any) -> LinearForm:
-        if queries:
-            raise _Nonlinear("a second gradient in one step, which one loop cannot hold")
-        queries.append(_form(point))
-        return LinearForm({GRADIENT: one})
+        return call("gradient", point)
 
-    state = advance(method, tuple(LinearForm({i: one}) for i in range(len(method.states))), gradient)
-    if not queries:
-        raise _Nonlinear("no gradient at all")
-    return Realization(tuple(method.states), tuple(_form(value).row for value in state), queries[0].row)
+    def line_search(*_: Any) -> None:
+        raise Nonlinear("a line search")
+
+    gradient.line_search = line_search  # type: ignore[attr-defined]
+    prox = (lambda point, length: call("prox", point, length)) if prox_port else unmoved
+    oracle = Oracle(gradient, lambda point, length: call("resolvent", point, length), prox)
+    state = tuple(LinearForm({i: one}) for i in range(len(method.states)))
+    try:
+        after = checked(method, stepper(method, oracle, schedule, resumed)(state, k))
+        return Realization(tuple(method.states), tuple(as_form(value).row for value in after), tuple(ports))
+    except Nonlinear as operation:
+        raise NotLinearError(
+            f"{name} is not a linear rule: its update uses {operation}. simulate() still runs it; "
+            "for poles and margins, analyse the rule without that operation"
+        ) from None
+
+
+def _require_a_call(method: Method, cycle: list[Realization]) -> None:
+    calls = sum(kind != "prox" for rule in cycle for kind in rule.kinds)
+    if not calls:
+        raise NotLinearError(f"{type(method).__name__} uses no gradient at all, so it closes no loop")
+    if calls > MAX_CALLS:
+        raise NotLinearError(f"there are {calls:,} calls in a period; linear analysis takes up to {MAX_CALLS:,}")
+
+
+def _limit(method: Method) -> Realization:
+    """The step that a time-varying rule tends to."""
+    name, advice = type(method).__name__, "analyse one step, as feedback_loop(method, k=100) does"
+    try:
+        with np.errstate(all="ignore"):
+            for k in (0, *(16**power for power in range(15))):
+                # A pause of the machine does not come twice in a row.
+                if all(_seconds_to_trace(method, k) > _PATIENCE * (1 + math.prod(grid_shape(method)) / 1e4) for _ in range(2)):
+                    raise NotLinearError(f"a step of {name} takes longer as k grows, so its limit is not known; {advice}")
+            limit, *others = (trace_step(method, k) for k in (_FAR, _FAR - 1, _FAR + 1, _FAR + 2, _FAR // 1009))
+    except InputError:
+        raise
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise NotLinearError(f"{name} fails at large k ({error}), so it has no limit; {advice}") from None
+    if not all(_is_same_step(limit, other) for other in others):
+        raise NotLinearError(
+            f"{name} has no limit as k grows: its step fades away, or its coefficients never settle. If they repeat, "
+            f"declare period = n; otherwise {advice}"
+        )
+    _require_a_call(method, [limit])
+    if not np.any(limit.B):
+        raise NotLinearError(f"the step of {name} fades to zero as k grows, so its limit closes no loop; {advice}")
+    return limit
+
+
+def _seconds_to_trace(method: Method, k: int) -> float:
+    began = time.perf_counter()
+    trace_step(method, k)
+    return time.perf_counter() - began
+
+
+def _is_same_step(one: Realization, other: Realization) -> bool:
+    if one.kinds != other.kinds:
+        return False
+    # The weights on the gradient have the units of a step size, so they are judged against the largest of them.
+    step = np.abs(one.B).max(axis=(-2, -1), keepdims=True, initial=0)
+    pairs = [(one.A, other.A, 1), (one.C, other.C, 1), (one.B, other.B, step), (one.D, other.D, step)]
+    return all((np.abs(a - b) <= _SETTLED * np.maximum(np.abs(a), scale)).all() for a, b, scale in pairs)

@@ -8,7 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ctrl_momentum.methods.tracing import GRADIENT, Realization, Row, times
+import numpy as np
+
+from ctrl_momentum.checks import Array
+from ctrl_momentum.methods.forms import Row, times
+from ctrl_momentum.methods.realization import GRADIENT, Port, Realization, is_single_loop
+
+# Some fifty roundings of a polynomial's largest coefficient.
+_ROUND_OFF = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +35,40 @@ _KNOWN = weakref.WeakKeyDictionary[Realization, Transfer]()
 
 
 def transfer(rule: Realization) -> Transfer:
-    """The polynomials of `rule`. Nothing is cancelled, so the denominator holds every pole."""
+    """The polynomials of a single loop's `rule`. Nothing is cancelled, so the denominator holds every pole."""
     if (polynomials := _KNOWN.get(rule)) is None:
         polynomials = _KNOWN[rule] = _polynomials(rule)
     return polynomials
 
 
+def zeros_of(numerator: Any) -> Array:
+    """A numerator's roots. A coefficient that is only round-off is 0, so a zero at the origin is exactly there."""
+    return np.roots(without_round_off(numerator))
+
+
+def without_round_off(polynomial: Any) -> Array:
+    coefficients = np.array(polynomial, dtype=float)
+    return np.where(np.abs(coefficients) < _ROUND_OFF * np.abs(coefficients).max(), 0.0, coefficients)
+
+
 def over_period(phases: list[Realization]) -> Realization:
-    """One period as a single step, with the gradient held constant."""
-    rule = phases[0]
-    for phase in phases[1:]:
-        before = {**dict(enumerate(rule.rows)), GRADIENT: {GRADIENT: 1}}
-        columns = {j: {i: row[j] for i, row in before.items() if j in row} for j in before}
-        rows = tuple({j: _dot(row, column) for j, column in columns.items()} for row in phase.rows)
-        rule = Realization(rule.states, rows, rule.query)
-    return rule
+    """One period as a single step, in which every call finds the same slope. The query is that of the first call."""
+    if is_single_loop(phases):
+        return phases[0]
+    signals: dict[int, Row] = {state: {state: 1} for state in range(phases[0].order)}
+
+    def from_start(row: Row) -> Row:
+        """A row of the present step, in terms of the state at the start of the period and the one slope."""
+        terms = [(weight, signals.get(variable, {GRADIENT: 1})) for variable, weight in row.items()]
+        variables = {variable for _, signal in terms for variable in signal}
+        return {j: _sum_of_products((weight, signal[j]) for weight, signal in terms if j in signal) for j in variables}
+
+    queries: list[Row] = []
+    for phase in phases:
+        step = phase.in_slopes
+        queries += [from_start(port.argument) for port in step.ports[:1]]
+        signals = dict(enumerate([from_start(row) for row in step.rows]))
+    return Realization(phases[0].states, tuple(signals.values()), (Port("gradient", queries[0]),))
 
 
 def _polynomials(rule: Realization) -> Transfer:
@@ -51,7 +77,7 @@ def _polynomials(rule: Realization) -> Transfer:
     states = _powers(rule.rows, pulse, rule.order)
 
     def numerator(output: Row) -> list[Any]:
-        return _product(denominator, [0, *(_dot(output, state) for state in states)])
+        return _product(denominator, [-output.get(GRADIENT, 0), *(_dot(output, state) for state in states)])
 
     to_query = numerator(rule.query)
     queries_iterate = rule.query.keys() == {0} and _is(rule.query[0], 1)

@@ -1,63 +1,43 @@
 """Momentum whose coefficients change from step to step."""
 
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ctrl_momentum.checks import InputError, curvature_range, number
+from ctrl_momentum.checks import Array, InputError, curvature_range, number
 from ctrl_momentum.methods.base import Gradient, Method, State
 from ctrl_momentum.methods.momentum import HeavyBall
 
 
-@dataclass(frozen=True)
-class _Stride(Method):
+def _heavy_ball(state: State, gradient: Gradient, step_size: float, beta: float) -> State:
     """Heavy ball on the last move v, which unlike z keeps its meaning when the step size changes."""
-
-    step_size: float
-    beta: float
-    states = ("x", "v")
-
-    def update(self, state: State, gradient: Gradient) -> State:
-        x, v = state
-        v = self.beta * v - self.step_size * gradient(x)
-        return x + v, v
-
-
-_STRIDE = _Stride(1.0, 0.0)
-
-
-class _Strides(Method):
-    """A method that is a sequence of heavy-ball steps, which `unroll` gives."""
-
-    states = _Stride.states
-    rowwise = True
-
-    def update(self, state: State, gradient: Gradient) -> State:
-        return self.phases()[0].update(state, gradient)
+    x, v = state
+    v = beta * v - step_size * gradient(x)
+    return x + v, v
 
 
 @dataclass(frozen=True)
-class Chebyshev(_Strides):
+class Chebyshev(Method):
     """Chebyshev iteration: on quadratics in [m, L], the least worst-case error after every step."""
 
     m: float
     L: float
-    refusal = "its coefficients change at every step. They tend to HeavyBall.optimal(m, L); analyse that"
+    states = ("x", "v")
+    rowwise = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         curvature_range(np.max(self.m), np.min(self.L))
 
-    def unroll(self, planned: Iterator[Self]) -> Iterator[Method]:
-        descent_step, spread = 2 / (self.L + self.m), (self.L - self.m) / (self.L + self.m)
-        yield _STRIDE.during(step_size=descent_step)
-        weight = 2.0
-        while True:
-            weight = 1 / (1 - spread**2 * weight / 4)
-            yield _STRIDE.during(step_size=weight * descent_step, beta=weight - 1)
+    def update(self, state: State, gradient: Gradient, k: int) -> State:
+        q = (self.L**0.5 - self.m**0.5) / (self.L**0.5 + self.m**0.5)
+        # The ratio of successive Chebyshev polynomials, in closed form. It tends to Polyak's 1 + q².
+        weight = (1 + q**2) * (1 + q ** (2.0 * k)) / (1 + q ** (2.0 * k + 2)) if k else 1.0
+        return _heavy_ball(state, gradient, weight * 2 / (self.L + self.m), weight - 1)
+
+    def start(self, x0: Array) -> State:
+        return x0, np.zeros_like(x0)
 
     def stand_in(self, m: float, L: float) -> Method:
         return HeavyBall.optimal(self.m, self.L)
@@ -69,12 +49,14 @@ class Chebyshev(_Strides):
 
 
 @dataclass(frozen=True)
-class CyclicHeavyBall(_Strides):
+class CyclicHeavyBall(Method):
     """Heavy ball whose step is `step_size` times each of `pattern` in turn."""
 
     step_size: float
     beta: float
     pattern: tuple[float, ...] = (1.0, 0.5)
+    states = ("x", "v")
+    rowwise = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,9 +67,10 @@ class CyclicHeavyBall(_Strides):
     def period(self) -> int:
         return len(self.pattern)
 
-    def unroll(self, planned: Iterator[Self]) -> Iterator[Method]:
-        for now, factor in zip(planned, itertools.cycle(self.pattern), strict=False):
-            yield _STRIDE.during(step_size=now.step_size * factor, beta=now.beta)
+    def update(self, state: State, gradient: Gradient, k: int) -> State:
+        return _heavy_ball(state, gradient, self.step_size * self.pattern[k % self.period], self.beta)
+
+    start = Chebyshev.start
 
     @classmethod
     def optimal(cls, m: float, L: float, gap: float = 0.0) -> Self:

@@ -14,7 +14,9 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.cells import cell_of, grid_shape
 from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import GRADIENT, Realization, Row, require_one_loop, trace_phases
+from ctrl_momentum.methods.forms import Row
+from ctrl_momentum.methods.realization import GRADIENT, Blocks, Realization, answer, is_single_loop
+from ctrl_momentum.methods.tracing import require_single_loop, trace_all
 from ctrl_momentum.methods.transfer import over_period, transfer
 
 # The error allowed for in a coefficient, as a share of its polynomial: some 500 roundings.
@@ -23,9 +25,9 @@ _NOISE = 1e-13
 _ON_CIRCLE = 1e-9
 
 
-def visible_rule(method: Method) -> Realization:
-    """As `trace`, with only the modes that a run can show."""
-    require_one_loop(method)
+def visible_rule(method: Method, purpose: str) -> Realization:
+    """The one step of a rule that has a single loop, as `purpose` needs."""
+    require_single_loop(method, purpose)
     return visible_phases(method)[0]
 
 
@@ -34,29 +36,27 @@ def visible_phases(method: Method) -> list[Realization]:
 
     The cells of a grid must have equally many states, so there a hidden pole moves to 0, where it changes nothing.
     """
-    phases = trace_phases(method)[method.lead_in :]
-    doubtful = may_hide(method, phases)
-    if doubtful is False:
+    phases = trace_all(method).cycle
+    if may_hide(method, phases) is False:
         return phases
     if not (grid := grid_shape(method)):
         return _rounded(method)
     phases = _without_unread_states(phases)
-    cells = np.argwhere(np.broadcast_to(may_hide(method, phases), grid))
+    cells = np.argwhere(np.broadcast_to(_may_hide_a_pole(method, phases), grid))
     if not len(cells):
         return phases
-    dense = [[np.array(np.broadcast_to(M, grid + M.shape[-2:])) for M in (rule.A, rule.B, rule.C)] for rule in phases]
+    dense = [Blocks(*(np.array(np.broadcast_to(M, grid + M.shape[-2:])) for M in rule.blocks)) for rule in phases]
     for cell in map(tuple, cells):
-        for (A, B, C), rule in zip(dense, _rounded(cell_of(method, cell)), strict=True):
-            size = rule.order
-            A[cell] = B[cell] = C[cell] = 0
-            A[cell][:size, :size], B[cell][:size], C[cell][:, :size] = rule.A, rule.B, rule.C
-    return [Realization.from_matrices(phases[0].states, *matrices) for matrices in dense]
+        for blocks, rule in zip(dense, _rounded(cell_of(method, cell)), strict=True):
+            for matrix, part in zip(blocks, rule.blocks, strict=True):
+                matrix[cell] = 0
+                matrix[cell][: part.shape[0], : part.shape[1]] = part
+    return [rule.with_blocks(rule.states, blocks) for rule, blocks in zip(phases, dense, strict=True)]
 
 
 def hidden_poles(method: Method) -> Array:
     """The poles, other than 0, of the modes that no run shows. A periodic rule's are taken over one period."""
-    doubtful = may_hide(method, trace_phases(method)[method.lead_in :])
-    return minimal(method).hidden_poles if doubtful else np.empty(0)
+    return minimal(method).hidden_poles if may_hide(method, trace_all(method).cycle) else np.empty(0)
 
 
 def hidden_state_grows(method: Method) -> bool:
@@ -66,6 +66,13 @@ def hidden_state_grows(method: Method) -> bool:
 
 def may_hide(method: Method, phases: list[Realization]) -> Any:
     """False if no pole but 0 is hidden in any cell. Otherwise true for each cell in which one may be."""
+    if phases[0].order > 1 and not is_single_loop(phases) and not all(map(np.all, _read_states(phases))):
+        # A call that feeds only unread states closes a loop of its own, whose poles the open loop does not show.
+        return True
+    return _may_hide_a_pole(method, phases)
+
+
+def _may_hide_a_pole(method: Method, phases: list[Realization]) -> Any:
     if phases[0].order == 1 or _is_plain_momentum(method, phases):
         return False
     polynomials = transfer(over_period(phases))
@@ -78,7 +85,7 @@ def _is_plain_momentum(method: Method, phases: list[Realization]) -> bool:
 
     Then both modes show. On a large map this takes far fewer passes than the look at the polynomials.
     """
-    if len(phases) > 1 or phases[0].order > 2 or method.lead_in:
+    if not is_single_loop(phases) or phases[0].order > 2 or method._special_steps:
         return False
     iterate, velocity = phases[0].rows
     starts_at_zero = (
@@ -94,27 +101,35 @@ def _is_plain_momentum(method: Method, phases: list[Realization]) -> bool:
 
 
 def _rounded(method: Method) -> list[Realization]:
-    part = minimal(method)
-    return [Realization.from_matrices(part.states, *(M.astype(float) for M in phase)) for phase in part.phases]
+    return [
+        rule.with_blocks(rule.states, Blocks(*(matrix.astype(float) for matrix in rule.blocks)))
+        for rule in minimal(method).phases
+    ]
 
 
-def _without_unread_states(phases: list[Realization]) -> list[Realization]:
-    """Hold at zero each state from which no weight leads to the iterate or the query point.
-
-    That is the usual way to hide a mode, and this finds it for a whole grid at once.
-    """
+def _read_states(phases: list[Realization]) -> list[Any]:
+    """For each state, the cells in which some chain of weights leads from it to the iterate."""
     order = phases[0].order
     read: list[Any] = [True] + [False] * (order - 1)
     for _ in range(order):
         for rule in phases:
-            for row, matters in [(rule.query, True), *zip(rule.rows, read, strict=True)]:
-                for state in row.keys() - {GRADIENT}:
-                    read[state] = read[state] | (matters & (row[state] != 0))
+            matters = dict(enumerate(read))
+            calls = [(answer(number), port.argument) for number, port in enumerate(rule.ports)]
+            for target, row in [*enumerate(rule.rows), *reversed(calls)]:
+                for variable, weight in row.items():
+                    matters[variable] = matters.get(variable, False) | (matters.get(target, False) & (weight != 0))
+            read = [matters[state] for state in range(order)]
+    return read
+
+
+def _without_unread_states(phases: list[Realization]) -> list[Realization]:
+    """Hold each unread state at zero. That is the usual way to hide a mode, and this finds it for a whole grid."""
+    read = _read_states(phases)
 
     def kept(row: Row, matters: Any) -> Row:
         return {variable: np.where(matters, weight, 0.0) for variable, weight in row.items()}
 
-    return [Realization(rule.states, tuple(map(kept, rule.rows, read)), rule.query) for rule in phases]
+    return [Realization(rule.states, tuple(map(kept, rule.rows, read)), rule.ports) for rule in phases]
 
 
 def _may_share_root(a: list[Any], n: list[Any]) -> Any:

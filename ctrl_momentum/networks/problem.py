@@ -42,6 +42,8 @@ class TorchProblem(Problem):
     dense_limit = 300
     _rows = _MOST_ROWS
 
+    conservative = True
+
     def __init__(
         self, model: Any, loss: Callable[[Any, Any], Any], inputs: Any, targets: Any = NOT_GIVEN, parameters: Any = None
     ) -> None:

@@ -16,12 +16,15 @@ from scipy.optimize import brentq
 from scipy.sparse.linalg import LinearOperator, eigs, gmres
 
 from ctrl_momentum.checks import Array, InputError, number
-from ctrl_momentum.linear import systems
+from ctrl_momentum.linear import matrices
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
-from ctrl_momentum.linear.prediction import fixed_point, in_turn
+from ctrl_momentum.linear.prediction import steps_in_turn
+from ctrl_momentum.linear.rest_point import fixed_point
+from ctrl_momentum.noise.transient import mean_squares
+from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.linear.spectral import local_rate, stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
-from ctrl_momentum.methods.tracing import trace, trace_phases
+from ctrl_momentum.methods.tracing import require_single_loop
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS, Sampling, sampling_of
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.regression import checked_batch_size
@@ -43,7 +46,8 @@ def noise_model(
 ) -> "NoiseModel":
     """The mean-square behaviour of `method`: exact on quadratics, and linearised at the minimiser otherwise.
 
-    The arguments are those of `simulate`. Flat directions are left out.
+    The arguments are those of `simulate`. Flat directions are left out. With mini-batches, the rule must have one
+    gradient call and be the same at every step.
 
     Examples
     --------
@@ -51,9 +55,16 @@ def noise_model(
     >>> round(cm.noise_model(cm.GradientDescent(0.1), problem, batch_size=1).max_step_size * 41, 6)
     10.0
     """
-    loop = feedback_loop(method, delay=delay)
-    batch_size = checked_batch_size(as_problem(problem), batch_size, replace)
-    point = fixed_point(method, problem, x0)
+    source = GradientSource(as_problem(problem), delay=delay, noise=noise, batch_size=batch_size, replace=replace)
+    feedback_loop(method, delay=delay)
+    if source.batch_size:
+        require_single_loop(method, "the steady state under mini-batches")
+    return noise_model_at(method, source, fixed_point(method, problem, x0))
+
+
+def noise_model_at(method: Method, source: GradientSource, point: Array) -> "NoiseModel":
+    """The model about `point`, for any linear rule. Its `mean_square` always holds, and the rest if it `is_steady`."""
+    problem, batch_size = source.problem, source.batch_size
     limit = MAX_SAMPLED_UNKNOWNS if batch_size else MAX_MODES
     basis = problem.eigenbasis(point) if len(point) <= limit else None
     if basis is None or not len(basis[0]):
@@ -61,8 +72,8 @@ def noise_model(
             f"the noise model needs every eigenvector, at least one curved and at most {limit:,}, but {problem} "
             "does not give them; simulate() still runs it"
         )
-    sampling = sampling_of(problem, point, basis, batch_size, replace) if batch_size else None
-    return NoiseModel(method, batch_size, number("noise", noise, least=0), loop.delay, point, *basis, sampling)
+    sampling = sampling_of(problem, point, basis, batch_size, source.replace) if batch_size else None
+    return NoiseModel(method, batch_size, source.noise, source.delay, point, *basis, sampling, source)
 
 
 @result
@@ -77,7 +88,15 @@ class NoiseModel(Result):
     curvatures: Array
     project: Product
     sampling: Sampling | None
+    source: GradientSource
     shown = ("method", "batch_size", "noise", "delay", "stable", "rate", "floor")
+
+    @cached_property
+    def is_steady(self) -> bool:
+        """Whether the model has a rate and a floor. That takes no schedule or drift and, with batches, a single loop."""
+        if self.source.schedule is not None or self.source.drift is not None or self.method.period is None:
+            return False
+        return self.sampling is None or self._loop.is_single
 
     @cached_property
     def rate(self) -> float:
@@ -125,8 +144,7 @@ class NoiseModel(Result):
             gains, source = self._pair_gains(1.0), sampling.at(np.zeros(count)) + np.diag(forcing)
             operator = _on_matrices(lambda W: W - sampling.of_covariance(gains * W), count)
             forcing = np.diag(gmres(operator, source.ravel(), rtol=1e-11, restart=40)[0].reshape(count, count))
-        loop = self._loop
-        variances = [FeedbackLoop(self.method, c, self.delay, loop.rule).noise_variance for c in self.curvatures]
+        variances = [self._loop.at(curvature).noise_variance for curvature in self.curvatures]
         return forcing * variances
 
     @cached_property
@@ -148,38 +166,20 @@ class NoiseModel(Result):
 
     def mean_square(self, x0: Array, steps: int) -> Array:
         """The expected squared distance from the fixed point at each step of a run from rest at `x0`."""
-        count, sampling = len(self.curvatures), self.sampling
-        rules = trace_phases(self.method)
-        phases = [(systems.closed_matrix(rule, self.curvatures, self.delay), rule) for rule in rules]
-        _, B, C = (matrix.ravel() for matrix in systems.with_delay(rules[-1], self.delay))
-        mean = self._first_offsets(x0)
-        # With batches, entry [i, j] is the covariance of modes i and j. Added noise leaves modes independent.
-        spread = np.zeros((count, count if sampling else 1, len(B), len(B)))
-        own = np.arange(count), np.arange(count) if sampling else 0
-        totals = np.empty(steps + 1)
-        with np.errstate(all="ignore"):
-            for k, (A, rule) in zip(range(steps + 1), in_turn(self.method, phases), strict=False):
-                totals[k] = mean[:, 0] @ mean[:, 0] + spread[own][:, 0, 0].sum()
-                forcing = np.zeros(spread.shape[:2])
-                if sampling:
-                    forcing += sampling.at(mean @ C, spread @ C @ C)
-                forcing[own] += self.noise**2
-                # The first gradient fills the whole delay line.
-                entry = np.r_[rule.B[:, 0], np.ones(self.delay)] if k == 0 or not self.delay else B
-                spread = A[:, None] @ spread @ (A[None] if sampling else A[:, None]).swapaxes(-1, -2)
-                spread += forcing[..., None, None] * np.outer(entry, entry)
-                mean = (A @ mean[..., None])[..., 0]
-        return totals
+        method, source, project = self.method, self.source, self.project
+        waiting = source.waiting(len(x0))
+        start = project(np.array([*source.state_from(method, x0), *([] if waiting is None else waiting)])).T
+        point = project(self.point)
+        # Under weight decay the gradient is not zero at the fixed point.
+        minimizer = point - project(source.problem.gradient(self.point)) / self.curvatures
 
-    def _first_offsets(self, x0: Array) -> Array:
-        """Each mode's state at rest at `x0`, with its delay line, less its state at the fixed point."""
-        rule = trace(self.method)
-        state = np.column_stack([self.project(part) for part in self.method.start(x0)])
-        # Under weight decay the gradient is not zero at the fixed point, and other states may balance it.
-        others = np.column_stack([(rule.A - np.eye(rule.order))[:, 1:], rule.B])
-        levels = np.linalg.lstsq(others, np.eye(rule.order)[0] - rule.A[:, 0])[0][:-1]
-        state -= np.outer(self.project(self.point), np.r_[1, levels])
-        return np.hstack([state, np.repeat(self.curvatures[:, None] * (state @ rule.C.T), self.delay, axis=1)])
+        def centres(k: int) -> tuple[Array, Array]:
+            moved = 0.0 if source.drift is None else project(source.offset(len(x0))(k) + np.zeros(len(x0)))
+            return point + moved, minimizer + moved
+
+        rules = steps_in_turn(method, source.schedule, resumed=source.state0 is not None)
+        with np.errstate(all="ignore"):
+            return mean_squares(rules, self.curvatures, self.sampling, self.noise, self.delay, start, centres, steps)
 
     @cached_property
     def _loop(self) -> FeedbackLoop:
@@ -195,8 +195,8 @@ class NoiseModel(Result):
         The sum over k is mode j's transfer function, evaluated at mode i's matrix.
         """
         a, n, _ = self._loop.coefficients
-        _, B, C = systems.with_delay(self._loop.rule, self.delay)
-        M = systems.closed_matrix(self._loop.rule, self.curvatures, self.delay) / rate**2
+        _, B, C = matrices.with_delay(self._loop.rule, self.delay)
+        M = matrices.closed_matrix(self._loop.rule, self.curvatures, self.delay) / rate**2
         powers = np.array([np.linalg.matrix_power(M, k) for k in range(len(a))])
         fed = np.linalg.matrix_power(M, self.delay) @ np.tensordot(n[1:], powers[:-1], 1)
         own, slope, forced = np.tensordot(a, powers, 1), M @ fed, -fed @ B

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
-from ctrl_momentum.problems.differences import differenced_hessian, differenced_product
+from ctrl_momentum.problems.differences import differenced_jacobian, differenced_product
+from ctrl_momentum.problems.jacobians import acts_symmetric, is_symmetric, jacobian_spectrum, matrix_of, require_small_game
 from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
 from ctrl_momentum.problems.spectrum import (
     EPSILON,
@@ -17,7 +18,6 @@ from ctrl_momentum.problems.spectrum import (
     Spectrum,
     dense_spectrum,
     extreme_spectrum,
-    symmetric_matrix,
 )
 
 # Differences that are worse than this straddle a kink, and say nothing of the problem's precision elsewhere.
@@ -33,6 +33,8 @@ class Problem(ABC):
     quadratic: ClassVar[bool] = False
     #: True when the function is known to be convex.
     convex: ClassVar[bool] = False
+    #: True when `gradient` is known to be that of a function. Otherwise its Jacobian's symmetry is checked.
+    conservative: ClassVar[bool] = False
     #: True when `gradient` also accepts points as the rows of a matrix.
     rowwise: ClassVar[bool] = False
     #: The most unknowns for which the whole Hessian is formed; past it, only its extreme eigenvalues are found.
@@ -45,6 +47,8 @@ class Problem(ABC):
     round_off: float = EPSILON
     #: For a problem read from a file: what was left out, or read by a rule.
     notes: tuple[str, ...] = ()
+    #: Whether a Jacobian has been met that is not symmetric.
+    _rotates = False
 
     @abstractmethod
     def gradient(self, x: Array) -> Array:
@@ -76,10 +80,30 @@ class Problem(ABC):
         return product
 
     def hessian(self, x: Array) -> Array:
-        """The Hessian at `x`, as a dense matrix."""
+        """The Hessian at `x`, as a dense matrix; for a game's field, the Jacobian."""
+        return self._jacobian(x)[0]
+
+    def _jacobian(self, x: Array) -> tuple[Array, Array | None]:
+        """The Jacobian, and its entries' errors if it is differenced. Only asymmetry within those is averaged out."""
+        errors, precision = None, self.precision
         if self._is_differenced:
-            return differenced_hessian(self.gradient, x, self._round_off_near(x))[0]
-        return symmetric_matrix(self.hessian_product(x), len(x))
+            matrix, errors = differenced_jacobian(self.gradient, x, self._round_off_near(x))
+            # The relative error of a central difference with the best step.
+            precision = 10 * self.round_off ** (2 / 3)
+        elif type(self).hessian is Problem.hessian:
+            matrix, precision = matrix_of(self.hessian_product(x), len(x)), self.precision
+        else:
+            matrix = np.asarray(self.hessian(x))
+        if not (self.conservative or is_symmetric(matrix, precision, errors)):
+            self._rotates = True
+            return matrix, errors
+        return (matrix + matrix.T) / 2, None if errors is None else (errors + errors.T) / 2
+
+    def _product_rotates(self, product: Product, size: int) -> bool:
+        """Whether the Jacobian of a problem that is too large for its matrix to be formed is not symmetric."""
+        rotates = not (self.conservative or acts_symmetric(product, size, self.precision))
+        self._rotates |= rotates
+        return rotates
 
     @property
     def _is_differenced(self) -> bool:
@@ -157,7 +181,7 @@ class Problem(ABC):
             return None
         found = self.spectrum()
         m, L = found.least - found.uncertainty[0], found.greatest + found.uncertainty[1]
-        return (m, L) if m > 0 and found.settled else None
+        return (m, L) if m > 0 and found.settled and not found.is_game else None
 
     def eigenbasis(self, x: Array) -> tuple[Array, Product] | None:
         """The curvatures at `x` that are not flat, and a map from points (as rows) to coordinates along them.
@@ -171,23 +195,40 @@ class Problem(ABC):
     def _spectrum_at(self, x: Array) -> Spectrum:
         if len(x) > self.dense_limit:
             product = self.hessian_product(x)
-            return extreme_spectrum(product, len(x), self.precision)
-        if not self._is_differenced:
-            return dense_spectrum(finite("the Hessian", self.hessian(x)), self.flatness)
-        hessian, errors = differenced_hessian(self.gradient, x, self._round_off_near(x))
-        spectrum = dense_spectrum(finite("the Hessian", hessian), self.flatness, errors)
-        if spectrum.vectors is None or not len(spectrum.curvatures):
+            if not self._product_rotates(product, len(x)):
+                return extreme_spectrum(product, len(x), self.precision)
+            require_small_game(len(x))
+        hessian, errors = self._jacobian(x)
+        if (finite("the Hessian", hessian) != hessian.T).any():
+            return jacobian_spectrum(hessian, errors)
+        spectrum = dense_spectrum(hessian, self.flatness, errors)
+        if errors is None or spectrum.vectors is None or not len(spectrum.curvatures):
             return spectrum
         # To first order, an eigenvalue moves by v'·error·v.
         below, above = (float(np.linalg.norm(v[:, None] * errors * v)) for v in spectrum.vectors.T[[0, -1]])
         return dataclasses.replace(spectrum, uncertainty=(below, above))
 
+    def resolvent(self, point: Array, length: Any) -> Array:
+        """The implicit step: the x with x + length·∇f(x) = point. Rows of points may each have their own length."""
+        if point.ndim > 1:
+            lengths = np.broadcast_to(length, (len(point), 1)).ravel()
+            return np.array([self.resolvent(*pair) for pair in zip(point, lengths, strict=True)])
+        if not length or not np.isfinite(point).all():
+            return point
+        if self.quadratic:
+            return point - self.newton_step(point, self.gradient(point), 1 / length)
+        return self._newton(point, 1 / length, centre=point)
+
     def stationary_point(self, start: Array, decay: float = 0.0) -> Array:
         """Solve ∇f(x) + decay·x = 0 by Newton's method, going downhill from `start`."""
+        return self._newton(start, decay, centre=0.0)
+
+    def _newton(self, start: Array, decay: float, centre: Any) -> Array:
+        """Solve ∇f(x) + decay·(x − centre) = 0."""
         x, former = start, np.inf
 
         def pull(x: Array) -> Array:
-            return self.gradient(x) + decay * x
+            return self.gradient(x) + decay * (x - centre)
 
         with np.errstate(all="ignore"):
             for _ in range(100):
@@ -201,7 +242,9 @@ class Problem(ABC):
                     return x - step
                 former = size
                 if size > 1e-5 and not self.quadratic:
-                    step = step * _downhill_length(pull, x, step, longest=1.0, tolerance=0.05)
+                    # A game has no downhill, so there a step must shorten the field.
+                    length = _shortening_length(pull, x, step) if self._rotates else 0.0
+                    step = step * (length or _downhill_length(pull, x, step, longest=1.0, tolerance=0.05))
                 x = x - step
         raise NoMinimizerError(f"{self} has no minimiser that Newton's method can reach: {self._no_minimizer}")
 
@@ -212,6 +255,8 @@ class Problem(ABC):
         if len(x) <= self.dense_limit and np.isfinite(pull).all():
             spectrum = self.spectrum(x)
             vectors = spectrum.vectors
+            if spectrum.jacobian is not None:
+                return np.linalg.lstsq(spectrum.jacobian + decay * np.eye(len(x)), pull)[0]
             if vectors is not None:
                 # Off quadratics, taking the curvature's size turns the step away from saddles and maxima.
                 curvatures = spectrum.curvatures + decay
@@ -221,10 +266,12 @@ class Problem(ABC):
                 if decay:
                     return step + flat / decay
                 return step if self.quadratic or len(along) else flat
-        from scipy.sparse.linalg import LinearOperator, minres
+        from scipy.sparse.linalg import LinearOperator, gmres, minres
 
         product = self.hessian_product(x)
         operator = LinearOperator((len(x),) * 2, matvec=lambda v: product(v) + decay * v, dtype=float)
+        if self._product_rotates(product, len(x)):
+            return gmres(operator, pull, rtol=1e-12, restart=200, maxiter=10)[0]
         step = minres(operator, pull, rtol=1e-12, maxiter=2000)[0]
         return step if self.quadratic or step @ pull > 0 else pull
 
@@ -260,6 +307,12 @@ def _downhill_length(gradient: Product, x: Array, step: Array, longest: float, t
             return high
         low, high = high, 2 * high
     return brentq(slope, low, high, xtol=1e-300, rtol=tolerance, disp=False)
+
+
+def _shortening_length(field: Product, x: Array, step: Array) -> float:
+    """The first of 1, 1/2, 1/4 and so on at which −step makes the field shorter, or 0 if none soon does."""
+    length = np.linalg.norm(field(x))
+    return next((t for t in 0.5 ** np.arange(20) if np.linalg.norm(field(x - t * step)) < length), 0.0)
 
 
 def as_problem(problem: Any) -> Problem:

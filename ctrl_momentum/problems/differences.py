@@ -72,11 +72,10 @@ def slope_along(gradient: Product, x: Array, direction: Array, round_off: float)
     return surest if surest.relative_error < 0.1 else min(tried, key=lambda slope: slope.step)
 
 
-def differenced_hessian(gradient: Product, x: Array, round_off: float) -> tuple[Array, Array]:
-    """The Hessian, with a step of its own for each coordinate, and the error of each entry."""
+def differenced_jacobian(gradient: Product, x: Array, round_off: float) -> tuple[Array, Array]:
+    """The gradient's Jacobian, with a step of its own for each coordinate, and the error of each entry."""
     slopes = [slope_along(gradient, x, unit, round_off) for unit in np.eye(len(x))]
-    rows, errors = np.array([slope.value for slope in slopes]), np.array([slope.errors for slope in slopes])
-    return (rows + rows.T) / 2, (errors + errors.T) / 2
+    return np.array([slope.value for slope in slopes]).T, np.array([slope.errors for slope in slopes]).T
 
 
 def differenced_product(gradient: Product, x: Array, round_off: float) -> tuple[Product, float]:

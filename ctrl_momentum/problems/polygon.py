@@ -15,7 +15,8 @@ class PolygonBowl(Problem):
     m-strongly convex and L-smooth.
     """
 
-    dimension, rowwise, flatness = 2, True, 1e-9
+    dimension, flatness = 2, 1e-9
+    conservative = rowwise = True
 
     def __init__(self, sides: int, corner: Any, m: float, L: float) -> None:
         self.sides, self.corner = whole("sides", sides, least=3), self.point(corner, "corner")

@@ -6,12 +6,12 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.jacobians import ASYMMETRY, acts_symmetric
 from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.rounding import entry_errors
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, diagonal_spectrum
 
-# Loose enough for a Hessian computed in single precision.
-_ASYMMETRY = 1e-6
+_FOR_A_GAME = "for a game, give its field as Objective(lambda x: J @ x)"
 # Forming an operator's matrix takes a product for each unknown.
 _MAX_PROBED_UNKNOWNS = 1000
 
@@ -31,7 +31,7 @@ class Quadratic(Problem):
     array([1., 3.])
     """
 
-    quadratic = rowwise = True
+    quadratic = conservative = rowwise = True
     dense_limit = 3000
 
     def __init__(self, hessian: Any) -> None:
@@ -91,6 +91,9 @@ class Quadratic(Problem):
             return np.where(self.matrix == 0, x0, 0.0)
         return super().minimizer_from(x0)
 
+    def resolvent(self, point: Array, length: Any) -> Array:
+        return point / (1 + length * self.matrix) if self.is_diagonal else super().resolvent(point, length)
+
     def stationary_point(self, start: Array, decay: float = 0.0) -> Array:
         if decay or self.is_diagonal:
             return self.minimizer if decay else self.minimizer_from(start)
@@ -132,17 +135,15 @@ def _checked(hessian: Any) -> Any:
     if hessian.ndim != 2 or hessian.shape[0] != hessian.shape[1]:
         raise InputError(f"the Hessian has shape {hessian.shape}; give a square matrix, or its diagonal in 1-D")
     if operator:
-        u, v = np.random.default_rng(0).standard_normal((2, hessian.shape[0]))
-        Hu, Hv = finite("the Hessian's product", hessian @ u), hessian @ v
-        if abs(v @ Hu - u @ Hv) > 10 * _ASYMMETRY * np.linalg.norm(Hu):
-            raise InputError(f"the Hessian is not symmetric: v'Hu = {v @ Hu:g}, u'Hv = {u @ Hv:g}; use (H + H')/2")
+        if not acts_symmetric(lambda v: finite("the Hessian's product", hessian @ v), hessian.shape[0], 0.0):
+            raise InputError(f"the Hessian is not symmetric; use (H + H')/2 or, {_FOR_A_GAME}")
         return hessian
     difference = abs(hessian - hessian.T)
-    if difference.max() > _ASYMMETRY * abs(hessian).max():
+    if difference.max() > ASYMMETRY * abs(hessian).max():
         i, j = np.unravel_index(difference.argmax(), hessian.shape)
         raise InputError(
             f"the Hessian is not symmetric: entry [{i}, {j}] is {hessian[i, j]:g} but [{j}, {i}] is "
-            f"{hessian[j, i]:g}; give the full symmetric matrix, or (H + H')/2"
+            f"{hessian[j, i]:g}; give the full symmetric matrix, or (H + H')/2 or, {_FOR_A_GAME}"
         )
     if sparse and hessian.count_nonzero() == np.count_nonzero(hessian.diagonal()):
         return hessian.diagonal()

@@ -30,7 +30,7 @@ def _checked_features(X: Any) -> Any:
 class Regression(Problem):
     """The mean of a loss on X·w over the rows, plus l2·|w|²/2. X may be a SciPy sparse matrix."""
 
-    rowwise = convex = True
+    rowwise = convex = conservative = True
     dense_limit = 3000
     # Columns that are collinear but for six printed digits leave an eigenvalue near 1e-12.
     flatness = 1e-11

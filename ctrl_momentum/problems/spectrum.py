@@ -23,13 +23,16 @@ class Spectrum(Result):
     Attributes
     ----------
     curvatures
-        The eigenvalues that are not flat, ascending. Unless `complete`, only the extreme ones.
+        The eigenvalues that are not flat, ascending. Unless `complete`, only the extreme ones. A game's may be
+        complex; they then ascend in size, and `least` and `greatest` are sizes.
     flat
         The number of directions with no curvature. Unless `complete`, 1 stands for at least one.
     vectors
         Unit eigenvectors as columns, one for each curvature, where they were computed.
     uncertainty
         For the first and the last curvature, a distance within which a true eigenvalue lies.
+    jacobian
+        The gradient's Jacobian, where that is not symmetric and so is no Hessian.
     """
 
     curvatures: Array
@@ -37,6 +40,7 @@ class Spectrum(Result):
     complete: bool = True
     vectors: Array | None = None
     uncertainty: tuple[float, float] = (0.0, 0.0)
+    jacobian: Array | None = None
     shown = ("least", "greatest", "condition_number", "flat", "negative", "complete", "uncertainty")
 
     @classmethod
@@ -45,23 +49,37 @@ class Spectrum(Result):
         return cls(np.array(curvature_range(m, L)), complete=False)
 
     @property
+    def is_real(self) -> bool:
+        return self.curvatures.dtype.kind != "c"
+
+    @property
+    def is_game(self) -> bool:
+        """Whether the gradient is that of no function."""
+        return self.jacobian is not None or not self.is_real
+
+    def _end(self, index: int) -> float:
+        value = self.curvatures[index] if len(self.curvatures) else 0.0
+        return float(value if self.is_real else abs(value))
+
+    @property
     def least(self) -> float:
         """The least curvature that is not flat: negative at a saddle, and 0 if all is flat."""
-        return float(self.curvatures[0]) if len(self.curvatures) else 0.0
+        return self._end(0)
 
     @property
     def greatest(self) -> float:
-        return float(self.curvatures[-1]) if len(self.curvatures) else 0.0
+        return self._end(-1)
 
     @property
     def span(self) -> str:
         """The range of the curvatures, in words."""
-        return f"{self.least:.4g}" + (f" to {self.greatest:.4g}" if self.greatest > self.least else "")
+        ends = f"{self.least:.4g}" + (f" to {self.greatest:.4g}" if self.greatest > self.least else "")
+        return ends if self.is_real else f"{ends} in size, complex"
 
     @property
     def negative(self) -> int:
         """The number of negative curvatures found."""
-        return int((self.curvatures < 0).sum())
+        return int((self.curvatures.real < 0).sum())
 
     @property
     def condition_number(self) -> float:
@@ -87,19 +105,27 @@ class Spectrum(Result):
         """Each distinct curvature if all are known, or else `count` points over their range."""
         if not len(self.curvatures):
             return np.zeros(1)
+        if not self.is_real:
+            # A real rule does the same on two conjugates.
+            return ascending(np.unique(self.curvatures.real + 1j * np.abs(self.curvatures.imag)))
         if self.complete or self.least <= 0:
             return np.unique(self.curvatures)
         ends = self.least, self.greatest
         return np.unique(np.r_[np.geomspace(*ends, count // 2 + 1), np.linspace(*ends, count // 2 + 2)])
 
 
+def ascending(values: Array) -> Array:
+    """Real values in order, or complex ones in order of size."""
+    return values[np.argsort(np.abs(values), kind="stable")] if values.imag.any() else np.sort(values.real)
+
+
 def diagonal_spectrum(diagonal: Array) -> Spectrum:
     """The spectrum of a diagonal matrix, where only an exact zero is flat."""
-    return Spectrum(np.sort(diagonal[diagonal != 0]), flat=int((diagonal == 0).sum()))
+    return Spectrum(ascending(diagonal[diagonal != 0]), flat=int((diagonal == 0).sum()))
 
 
 def symmetric_matrix(product: Product, size: int) -> Array:
-    """The matrix that `product` multiplies by, with the asymmetry of round-off averaged out."""
+    """The Hessian that `product` multiplies by, with the asymmetry of round-off averaged out."""
     matrix = np.array([product(unit) for unit in np.eye(size)])
     return (matrix + matrix.T) / 2
 

@@ -58,7 +58,7 @@ class Run(Result):
     x
         The iterates as rows, from x0 to the last. A diverged run ends at its first iterate past the limit.
     query
-        Where the gradient was taken on leaving each of those iterates but the last.
+        Where the gradient was taken on leaving each of those iterates but the last; of several calls, the last.
     kept_steps
         The step number of each row of `x`.
     state
@@ -103,11 +103,15 @@ class Run(Result):
     @property
     def errors(self) -> Array:
         """Each kept iterate's distance from the minimiser, wherever that has drifted to."""
-        target = self.problem.minimizer_from(self.x[0])
-        if self.source.drift is not None:
-            offset = self.source.offset(len(target))
-            target = np.array([target + offset(k) for k in self.kept_steps])
-        return distance(self.x - target)
+        return distance(self.x - (self.problem.minimizer_from(self.x[0]) + self.drifted))
+
+    @property
+    def drifted(self) -> Any:
+        """How far the minimiser has moved at each kept step; 0 if it stays."""
+        if self.source.drift is None:
+            return 0.0
+        offset, origin = self.source.offset(len(self.final)), np.zeros(len(self.final))
+        return np.array([origin + offset(k) for k in self.kept_steps])
 
     @property
     def gradient_norms(self) -> Array:

@@ -1,75 +1,70 @@
-"""Where a run's gradients come from: mini-batches, noise, delay and a moving minimiser."""
+"""Where the answers to a rule's calls come from: mini-batches, noise, delay and a moving minimiser."""
 
 import collections
-import itertools
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, finite, number, whole
-from ctrl_momentum.methods.base import Gradient
+from ctrl_momentum.checks import Array, InputError, finite
+from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.regression import checked_batch_size
+from ctrl_momentum.runs.conditions import Conditions
 
-MAX_DELAY = 100_000
+# Random numbers are drawn about this many at a time, which hides the generator's overhead and fits the cache.
 _DRAWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class GradientSource:
-    """A problem's gradient as the optimizer receives it. `simulate` describes the fields."""
+class GradientSource(Conditions):
+    """A problem under some conditions."""
 
     problem: Problem
-    delay: int = 0
-    noise: float = 0.0
-    batch_size: int | None = None
-    replace: bool = True
-    drift: Any = None
-    seed: int | np.random.Generator | None = None
-    in_flight: Any = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "delay", whole("delay", self.delay, most=MAX_DELAY))
-        object.__setattr__(self, "noise", number("noise", self.noise, least=0))
+        super().__post_init__()
         object.__setattr__(self, "batch_size", checked_batch_size(self.problem, self.batch_size, self.replace))
-        if self.seed is not None and not isinstance(self.seed, np.random.Generator):
-            object.__setattr__(self, "seed", whole("seed", self.seed))
 
-    @property
-    def random(self) -> bool:
-        return bool(self.noise or self.batch_size)
+    def without_noise(self) -> "GradientSource":
+        """The same with the full batch and no added noise."""
+        return dataclasses.replace(self, noise=0.0, batch_size=None)
 
-    @property
-    def exact(self) -> bool:
-        """Whether each gradient is the problem's own, if perhaps late."""
-        return not self.random and self.drift is None and self.in_flight is None
+    def first_state(self, method: Method, x0: Any) -> State:
+        """The state at rest at `x0`, or the checked `state0`."""
+        state0, problem = self.state0, self.problem
+        if state0 is None:
+            return method.start(problem.point(x0))
+        if x0 is not None:
+            raise InputError("both x0 and state0 are given; state0 holds the iterate, so give only one")
+        if isinstance(state0, Mapping) and set(state0) == set(method.states):
+            state0 = [state0[name] for name in method.states]
+        if isinstance(state0, Mapping) or not hasattr(state0, "__len__") or len(state0) != len(method.states):
+            raise InputError(f"state0 must hold one vector for each of {method.states}")
+        state = tuple(problem.point(part, f"state0[{i}]") for i, part in enumerate(state0))
+        if len({len(part) for part in state}) > 1:
+            raise InputError(f"state0's vectors have lengths {[len(part) for part in state]}; they must be equal")
+        return state
 
-    def open(self, dimension: int, runs: int | None = None) -> Gradient:
-        """The gradient function for one run, or for `runs` independent ones given as rows."""
-        fresh, line = self.undelayed(dimension, runs), DelayLine(self.delay)
-        if self.in_flight is not None:
-            waiting = np.array(finite("in_flight", self.in_flight))
-            if waiting.shape != (self.delay, dimension):
-                raise InputError(f"in_flight has shape {waiting.shape}; this run needs {(self.delay, dimension)}")
-            line.waiting.extend(waiting)
-        return (lambda x: line.swap(fresh(x))) if self.delay else fresh
+    def first_point(self, method: Method, x0: Any) -> Array:
+        """The first iterate, whether `x0` or `state0` gives it."""
+        return self.problem.point(x0) if self.state0 is None else self.first_state(method, x0)[0]
 
-    def undelayed(self, dimension: int, runs: int | None = None) -> Gradient:
-        """As `open`, before the delay. Without `runs`, points given as rows share their noise and batches."""
-        gradient: Gradient = self.problem.gradient if self.problem.rowwise else self.problem.gradients
-        each = () if runs is None else (runs,)
-        if self.random:
-            batch_rng, noise_rng = np.random.default_rng(self.seed).spawn(2)
-            if self.batch_size:
-                gradient = self._batched(batch_rng, (*each, self.batch_size))
-            if self.noise:
-                draws = _draws(lambda shape: noise_rng.normal(0, self.noise, shape), (*each, dimension))
-                gradient = _plus(gradient, draws)
-        if self.drift is not None:
-            gradient = _shifted(gradient, map(self.offset(dimension), itertools.count()))
-        return gradient
+    def state_from(self, method: Method, start: Array) -> State:
+        """The first state of a run whose `first_point` is `start`."""
+        return self.first_state(method, start if self.state0 is None else None)
+
+    def waiting(self, dimension: int) -> Array | None:
+        """The checked `in_flight`."""
+        if self.in_flight is None:
+            return None
+        waiting = np.array(finite("in_flight", self.in_flight))
+        if waiting.shape != (self.delay, dimension):
+            raise InputError(f"in_flight has shape {waiting.shape}; this run needs {(self.delay, dimension)}")
+        return waiting
 
     def offset(self, dimension: int) -> Callable[[int], Array]:
         """How far the minimiser has moved at each step."""
@@ -80,45 +75,122 @@ class GradientSource:
             raise InputError(f"drift has shape {velocity.shape}; give one velocity, or {dimension}")
         return lambda k: k * velocity
 
-    def _batched(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Gradient:
-        problem: Any = self.problem
 
-        def draw(shape: tuple[int, ...]) -> Array:
-            if self.replace:
-                return rng.integers(problem.samples, size=shape)
-            batches = [rng.choice(problem.samples, shape[-1], replace=False) for _ in np.ndindex(shape[:-1])]
-            return np.reshape(batches, shape)
+class Answers:
+    """Answers the calls of one run, or of several that are given as rows. The driver keeps `k` at the present step.
 
-        rows = _draws(draw, shape)
-        return lambda x: problem.batch_gradient(x, next(rows))
+    Rows share their noise and batches unless they are `runs` independent ones. `watch` is shown each point that is
+    asked about and its answer, before any delay.
+    """
+
+    def __init__(
+        self,
+        source: GradientSource,
+        dimension: int,
+        runs: int | None = None,
+        watch: Callable[[Array, Array], None] | None = None,
+    ) -> None:
+        self.k, self.source = 0, source
+        each = () if runs is None else (runs,)
+        if source.random:
+            batch_rng, noise_rng = np.random.default_rng(source.seed).spawn(2)
+            self._batches = _batches(source, batch_rng, (*each, source.batch_size or 0))
+            self._noise = _draws(lambda shape: noise_rng.normal(0, source.noise, shape), (*each, dimension))
+        self._offset = None if source.drift is None else source.offset(dimension)
+        self.gradients, self.resolvents = DelayLines(source.delay, source.waiting(dimension)), DelayLines(source.delay)
+        self.oracle = Oracle(self._gradient(watch), self._resolvent(watch))
+
+    def keep(self, rows: Array, factor: Any = 1.0) -> None:
+        """Go on with only these of a batch of runs, each times `factor`."""
+        self.gradients.keep(rows, factor)
+        self.resolvents.keep(rows, factor)
+
+    def _gradient(self, watch: Callable[[Array, Array], None] | None) -> Gradient:
+        source, offset = self.source, self._offset
+        problem: Any = source.problem
+        exact = problem.gradient if problem.rowwise else problem.gradients
+        batch_size, noise, delay = source.batch_size, source.noise, source.delay
+
+        def gradient(point: Array) -> Array:
+            shifted = point if offset is None else point - offset(self.k)
+            slope = problem.batch_gradient(shifted, next(self._batches)) if batch_size else exact(shifted)
+            if noise:
+                slope = slope + next(self._noise)
+            if watch:
+                watch(point, slope)
+            return self.gradients.swap(slope, self.k) if delay else slope
+
+        gradient.line_search = problem.line_search  # type: ignore[attr-defined]
+        return gradient
+
+    def _resolvent(self, watch: Callable[[Array, Array], None] | None) -> Implicit:
+        source = self.source
+
+        def resolvent(point: Array, length: Any) -> Array:
+            if source.batch_size:
+                raise InputError("a resolvent is the implicit step of the whole problem; leave out batch_size")
+            offset = 0.0 if self._offset is None else self._offset(self.k)
+            pushed = point - length * next(self._noise) if source.noise else point
+            solution = offset + source.problem.resolvent(pushed - offset, length)
+            if watch:
+                watch(solution, (point - solution) / length)
+            return self.resolvents.swap(solution, self.k) if source.delay else solution
+
+        return resolvent
+
+
+class DelayLines:
+    """The answers on their way to the optimizer, with a line for each call of a step.
+
+    A call gets the latest answer to the same call that is `delay` steps old. The first stands in until one is.
+    """
+
+    def __init__(self, delay: int, in_flight: Array | None = None) -> None:
+        self._delay, self._step, self._call = delay, -1, 0
+        self._lines: list[collections.deque[tuple[int, Array]]] = []
+        self._in_flight = in_flight is not None
+        if in_flight is not None:
+            self._lines.append(collections.deque(enumerate(in_flight)))
+
+    def swap(self, fresh: Array, k: int) -> Array:
+        """Take the answer to the next call of step k, and hand out the one that is due."""
+        self._call = self._call + 1 if k == self._step else 0
+        self._step = k
+        if self._call == len(self._lines):
+            if self._in_flight:
+                raise InputError("in_flight holds one gradient for each step, but this rule asks for several")
+            self._lines.append(collections.deque())
+        line = self._lines[self._call]
+        # Each entry is the step at which it falls due, and the answer.
+        line.append((k + self._delay, fresh))
+        while len(line) > 1 and line[1][0] <= k:
+            line.popleft()
+        due, answer = line[0]
+        if due == k and len(line) > 1 and line[1][0] == k + 1:
+            return answer
+        # This one may be handed out again, so a rule must not be able to write to it.
+        return answer.copy()
+
+    def keep(self, rows: Array, factor: Any) -> None:
+        for number, line in enumerate(self._lines):
+            # What was in flight at the start is one vector for all the runs.
+            kept = ((due, (answer[rows] if answer.ndim > 1 else answer) * factor) for due, answer in line)
+            self._lines[number] = collections.deque(kept)
+
+
+def _batches(source: GradientSource, rng: np.random.Generator, shape: tuple[int, ...]) -> Iterator[Array]:
+    problem: Any = source.problem
+
+    def draw(shape: tuple[int, ...]) -> Array:
+        if source.replace:
+            return rng.integers(problem.samples, size=shape)
+        batches = [rng.choice(problem.samples, shape[-1], replace=False) for _ in np.ndindex(shape[:-1])]
+        return np.reshape(batches, shape)
+
+    return _draws(draw, shape)
 
 
 def _draws(draw: Callable[[tuple[int, ...]], Array], shape: tuple[int, ...]) -> Iterator[Array]:
     count = int(np.clip(_DRAWS_AT_ONCE // np.prod(shape), 1, 256))
     while True:
         yield from draw((count, *shape))
-
-
-def _plus(gradient: Gradient, draws: Iterator[Array]) -> Gradient:
-    return lambda x: gradient(x) + next(draws)
-
-
-def _shifted(gradient: Gradient, offsets: Iterator[Array]) -> Gradient:
-    return lambda x: gradient(x - next(offsets))
-
-
-class DelayLine:
-    """The gradients on their way to the optimizer. The first one stands in until the line is full."""
-
-    def __init__(self, delay: int) -> None:
-        self.delay, self.waiting = delay, collections.deque[Array]()
-
-    def swap(self, fresh: Array) -> Array:
-        """Take this step's gradient, and hand out the one that is due."""
-        self.waiting.append(fresh)
-        # The first gradient is handed out several times, so a rule must not be able to write to it.
-        return self.waiting.popleft() if len(self.waiting) > self.delay else self.waiting[0].copy()
-
-    def keep(self, rows: Array, factor: Any = 1.0) -> None:
-        """Go on with only these of a batch of runs, each times `factor`."""
-        self.waiting = collections.deque(gradient[rows] * factor for gradient in self.waiting)

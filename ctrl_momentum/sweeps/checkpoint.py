@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.checks import Array
 from ctrl_momentum.files.output import replace_file
 from ctrl_momentum.sweeps.fingerprint import fingerprint
@@ -30,12 +31,13 @@ def _own_source() -> bytes:
 def _behaviour(job: Job) -> Iterator[Any]:
     """Samples of the rule and the gradient, for inputs that no object holds: a file, or the environment."""
     rng = np.random.default_rng(0)
-    method = job.method_at(tuple(length - 1 for length in job.shape)).phases()[-1]
+    method = job.method_at(tuple(length - 1 for length in job.shape))
     unknowns = 3 if job.goal is None else len(job.goal.x0)
-    for size in _PROBE_SIZES:
+    step = bind(method, Oracle(lambda x: x / 3))
+    for k, size in enumerate(_PROBE_SIZES):
         # A rule need not accept a state that no run would reach. If it fails on real ones, the sweep will say so.
         with contextlib.suppress(Exception):
-            yield method.update(tuple(size * rng.random((len(method.states), unknowns))), lambda x: x / 3)
+            yield step(tuple(size * rng.random((len(method.states), unknowns))), k)
     if job.goal is not None and job.problem is not None:
         x0 = job.goal.x0
         yield job.problem.gradient(x0)

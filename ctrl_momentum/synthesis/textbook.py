@@ -7,11 +7,12 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError, finite, number, positive, whole
 from ctrl_momentum.linear.formulas.poles import characteristic
 from ctrl_momentum.linear.formulas.polynomials import is_round_off
-from ctrl_momentum.methods.base import Method, single
+from ctrl_momentum.methods.base import Method, single, unchecked
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.methods.filters import Compensator
 from ctrl_momentum.methods.momentum import GeneralMomentum
-from ctrl_momentum.methods.tracing import GRADIENT, Realization, trace
+from ctrl_momentum.methods.realization import Realization
+from ctrl_momentum.methods.tracing import require_single_loop, trace_all
 from ctrl_momentum.methods.transfer import transfer
 from ctrl_momentum.results import Result, result
 
@@ -83,12 +84,13 @@ def place_poles(
 
     real, imaginary = number("the pole's real part", np.real(pole)), number("its imaginary part", np.imag(pole))
     names = [name for name in (single(method).step_name(), method.momentum_name()) if name]
+    require_single_loop(method, "placing poles")
     delay = whole("delay", delay, most=100)
     second = real if imaginary or other is None else number("other", other)
     factor = [1, -real - second, real * second + imaginary**2] if len(names) > 1 else [1, -real]
 
     def remainder(values: Array) -> Array:
-        found = transfer(trace(method.during(**dict(zip(names, values, strict=True)))))
+        found = transfer(trace_all(unchecked(method, **dict(zip(names, values, strict=True)))).cycle[0])
         rest = np.empty(len(found.denominator) + delay)
         characteristic(np.array(found.denominator), np.array(found.to_query), curvature, delay, rest)
         for i in range(len(rest) - len(names)):
@@ -145,8 +147,7 @@ def _polynomials(system: Any) -> tuple[Array, Array]:
         top, bottom = system.num[0][0], system.den[0][0]
     else:
         # python-control's own conversion goes through eigenvalues, and invents zeros when there are delays.
-        rows = [{**dict(enumerate(a)), GRADIENT: -b} for a, b in zip(system.A, system.B[:, 0], strict=True)]
-        found = transfer(Realization((), tuple(rows), dict(enumerate(system.C[0]))))
+        found = transfer(Realization.from_matrices((), system.A, -system.B, system.C))
         bottom = np.array(found.denominator, dtype=float)
         top = np.array(found.to_query) + system.D.item() * bottom
     top, bottom = finite("the controller's numerator", top), finite("the controller's denominator", bottom)

@@ -2,7 +2,10 @@
 
 import contextlib
 import inspect
+import dataclasses
 import math
+from typing import NoReturn
+from ctrl_momentum.problems.base import Problem
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,11 +17,11 @@ from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Gradient, Method, State, with_step
 from ctrl_momentum.methods.frameworks import framework_calls, from_groups, optimizer_groups
-from ctrl_momentum.methods.schedules import rules_in_force
-from ctrl_momentum.methods.tracing import is_linear
+from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.networks.curvature import assign, flat
 from ctrl_momentum.networks.replica import Replica
-from ctrl_momentum.runs.source import DelayLine, GradientSource
+from ctrl_momentum.runs.driver import Driver
+from ctrl_momentum.runs.source import Answers, GradientSource
 from ctrl_momentum.training.calls import optimizer_call
 from ctrl_momentum.training.margins import Loop, loop_of
 from ctrl_momentum.training.schedulers import Schedule, advance, copy_with
@@ -151,7 +154,7 @@ class RuleSetting(Setting):
 
     def __init__(self, method: Method, tensors: list[Any], source: GradientSource) -> None:
         self._method, self.tensors = method, tensors
-        self._delay, self._noise, self._seed = source.delay, source.noise, source.seed
+        self._source = source
         name = method.step_name()
         self.step_size = getattr(method, name) if name else math.nan
 
@@ -159,33 +162,21 @@ class RuleSetting(Setting):
         return self._method if factor == 1 else with_step(self._method, float(f"{factor * self.step_size:.12g}"))
 
     def start(self, replica: Replica, factor: float) -> Stepper:
-        import torch
-
-        method, twins = self.method(factor), [replica.twin(tensor) for tensor in self.tensors]
-        rules, line, rng = rules_in_force(method), DelayLine(self._delay), np.random.default_rng(self._seed)
-        state, losses = method.start(flat(twins).astype(float)), []
+        method, batch = self.method(factor), _BatchLoss([replica.twin(tensor) for tensor in self.tensors])
+        start, source = flat(batch.twins).astype(float), dataclasses.replace(self._source, problem=batch)
+        driver = Driver(method, Answers(source, len(start)), method.start(start))
 
         def step(batch_loss: Callable[[], Any]) -> float:
-            nonlocal state
-
-            def gradient(x: Array) -> Array:
-                assign(x, twins)
-                loss = batch_loss()
-                losses.append(loss.item())
-                slope = flat(torch.autograd.grad(loss, twins, materialize_grads=True)).astype(float)
-                return line.swap(slope + rng.normal(0, self._noise, len(slope)) if self._noise else slope)
-
-            gradient.line_search = _no_line_search  # type: ignore[attr-defined]
-            with np.errstate(all="ignore"):
-                state = next(rules).update(state, gradient)
-                assign(state[0], twins)
-            return losses[-1]
+            batch.loss = batch_loss
+            driver.run(driver.k + 1)
+            assign(driver.state[0], batch.twins)
+            return batch.latest
 
         def loop() -> Loop | None:
-            if isinstance(method, Preconditioned) and losses and not self._delay:
-                divisor = method.preconditioner(state, len(losses)).astype(flat(twins[:1]).dtype)
+            if isinstance(method, Preconditioned) and driver.k and not source.delay:
+                divisor = method.preconditioner(driver.state, driver.k).astype(flat(batch.twins[:1]).dtype)
                 return Loop(method.frozen(), self.tensors, divisor, method.coupled_decay, is_preconditioned=True)
-            return Loop(method, self.tensors) if is_linear(method) and not self._delay else None
+            return Loop(method, self.tensors) if has_single_loop(method) and not source.delay else None
 
         return Stepper(step, loop)
 
@@ -193,5 +184,23 @@ class RuleSetting(Setting):
         return framework_calls(self.method(factor))
 
 
-def _no_line_search(*_: Any) -> float:
-    raise InputError("a line search has no meaning on a network's mini-batches; give a method with a step size")
+class _BatchLoss(Problem):
+    """The `loss` of the present batch, as a function of the flattened `twins`."""
+
+    loss: Callable[[], Any]
+
+    def __init__(self, twins: list[Any]) -> None:
+        self.twins, self.latest = twins, math.nan
+
+    def gradient(self, x: Array) -> Array:
+        import torch
+
+        assign(x, self.twins)
+        loss = self.loss()
+        self.latest = loss.item()
+        return flat(torch.autograd.grad(loss, self.twins, materialize_grads=True)).astype(float)
+
+    def line_search(self, x: Array, direction: Any) -> NoReturn:
+        raise InputError("a line search or an implicit step has no meaning on a network's mini-batches; use gradient")
+
+    resolvent = line_search  # type: ignore[assignment]

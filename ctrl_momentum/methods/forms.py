@@ -1,0 +1,112 @@
+"""Linear forms: the signals that a rule is run on in order to find its matrices."""
+
+import numbers
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NoReturn
+
+import numpy as np
+
+#: Coefficients by variable. A value is a number, or an array over a grid.
+Row = dict[int, Any]
+
+
+class Nonlinear(Exception):
+    """Carries the name of the operation that a linear form cannot do."""
+
+
+def _refuses(operation: str) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise Nonlinear(operation)
+
+    return refuse
+
+
+class LinearForm:
+    """A linear combination of the states and the answers to a rule's calls. Every other operation fails by name."""
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+
+    def __add__(self, other: Any) -> "LinearForm":
+        row = dict(self.row)
+        for variable, weight in as_form(other).row.items():
+            row[variable] = row[variable] + weight if variable in row else weight
+        return LinearForm(row)
+
+    def __mul__(self, factor: Any) -> "LinearForm":
+        if isinstance(factor, LinearForm):
+            raise Nonlinear("a product of two signals")
+        return LinearForm({variable: times(weight, _like(weight, factor)) for variable, weight in self.row.items()})
+
+    def __truediv__(self, divisor: Any) -> "LinearForm":
+        if isinstance(divisor, LinearForm):
+            raise Nonlinear("division by a signal")
+        return LinearForm({variable: weight / _like(weight, divisor) for variable, weight in self.row.items()})
+
+    def __neg__(self) -> "LinearForm":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "LinearForm":
+        return self + -as_form(other)
+
+    def __rsub__(self, other: Any) -> "LinearForm":
+        return -self + other
+
+    def copy(self) -> "LinearForm":
+        return self
+
+    __radd__, __rmul__, __pos__ = __add__, __mul__, copy
+    __rtruediv__ = _refuses("division by a signal")
+    __pow__ = __rpow__ = _refuses("a power")
+    __abs__ = _refuses("abs")
+    __matmul__ = __rmatmul__ = _refuses("a matrix product")
+    __mod__ = __floordiv__ = __round__ = _refuses("rounding")
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuses("a comparison or branch")
+    __float__ = __int__ = __array__ = _refuses("conversion of a signal to a number or array")
+    __getitem__ = __setitem__ = __iter__ = __len__ = _refuses("indexing")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("__") else Nonlinear(name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> "LinearForm":
+        if how != "__call__" or options or ufunc not in _LINEAR_UFUNCS:
+            raise Nonlinear("a comparison or branch" if ufunc in _COMPARISONS else ufunc.__name__)
+        return _LINEAR_UFUNCS[ufunc](*inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "LinearForm":
+        if function not in (np.zeros_like, np.copy):
+            raise Nonlinear(function.__name__)
+        return self if function is np.copy else LinearForm({})
+
+
+def _like(weight: Any, number: Any) -> Any:
+    """`number`, kept exact if `weight` is."""
+    return Fraction(float(number)) if isinstance(weight, Fraction) else number
+
+
+def as_form(value: Any) -> LinearForm:
+    if isinstance(value, LinearForm):
+        return value
+    if np.any(value):
+        raise Nonlinear("an added constant")
+    return LinearForm({})
+
+
+_LINEAR_UFUNCS: dict[np.ufunc, Callable[..., LinearForm]] = {
+    np.add: lambda a, b: as_form(a) + b,
+    np.subtract: lambda a, b: as_form(a) - b,
+    np.multiply: lambda a, b: a * b if isinstance(a, LinearForm) else b * a,
+    np.divide: lambda a, b: a / b if isinstance(a, LinearForm) else b.__rtruediv__(a),
+    np.negative: operator.neg,
+    np.positive: operator.pos,
+}
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+
+
+def times(a: Any, b: Any) -> Any:
+    """The product of two coefficients, which spares a grid a pass when one of them is a plain 1."""
+    if isinstance(a, numbers.Real) and a == 1:
+        return b
+    return a if isinstance(b, numbers.Real) and b == 1 else a * b
