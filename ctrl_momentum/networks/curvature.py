@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.networks.batches import Batch
 from ctrl_momentum.networks.replica import Replica, isolated
-from ctrl_momentum.problems.spectrum import Product, greatest_eigenvalue
+from ctrl_momentum.problems.spectrum import Product, Spectrum, greatest_eigenvalue
 from ctrl_momentum.results import Result, result
 
 # A batch's graph is about as large as rows × parameters at worst. Past this, one graph at a time is held.
@@ -141,3 +141,9 @@ def sharpest(product: Product, start: Array, size: float = 0.0, tolerance: float
     except FloatingPointError:
         return Sharpness(np.nan, np.nan, count, start)
     return Sharpness(value, error, count, vector)
+
+
+def spectrum_ends(product: Product, start: Array, top: float, top_uncertainty: float, tolerance: float) -> Spectrum:
+    """Both ends of a spectrum whose top has been found."""
+    bottom = sharpest(lambda v: -product(v), start, abs(top), tolerance)
+    return Spectrum(np.array([-bottom.value, top]), complete=False, uncertainty=(bottom.uncertainty, top_uncertainty))

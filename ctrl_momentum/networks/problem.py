@@ -10,7 +10,15 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, import_extra
 from ctrl_momentum.methods.groups import ParameterGroups
 from ctrl_momentum.networks.batches import Batch, Given, Reading, readings
-from ctrl_momentum.networks.curvature import Sharpness, assign, flat, mean_curvature, random_direction, sharpest
+from ctrl_momentum.networks.curvature import (
+    Sharpness,
+    assign,
+    flat,
+    mean_curvature,
+    random_direction,
+    sharpest,
+    spectrum_ends,
+)
 from ctrl_momentum.networks.feeds import OneBatch, feed_of
 from ctrl_momentum.networks.replica import Replica, isolated, unwrapped
 from ctrl_momentum.problems.base import Problem
@@ -203,9 +211,7 @@ class TorchProblem(Problem):
         # Each product is a pass through the network, so both ends are found to a few parts in a thousand only.
         product, start = self.hessian_product(x), self.random_direction()
         top = sharpest(product, start, tolerance=0.003)
-        bottom = sharpest(lambda v: -product(v), start, abs(top.value), tolerance=0.003)
-        ends = np.array([-bottom.value, top.value])
-        return Spectrum(ends, complete=False, uncertainty=(bottom.uncertainty, top.uncertainty))
+        return spectrum_ends(product, start, top.value, top.uncertainty, tolerance=0.003)
 
     def stationary_point(self, start: Array, decay: float = 0.0) -> Array:
         if len(start) > self.dense_limit or self.spectrum(start).negative:
