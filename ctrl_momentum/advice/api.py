@@ -5,7 +5,7 @@ from typing import Any
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.diagnosis import Diagnosis
 from ctrl_momentum.advice.network import judge_network
-from ctrl_momentum.advice.tuning import Terrain
+from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import InputError, positive
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.frameworks import from_torch
@@ -39,7 +39,7 @@ def assess(
         network, source = problem.in_batches(batch_size), GradientSource(problem, delay, noise, seed=seed)
         return judge_network(_setting(method, network, source), network, source, x0, steps, False, None)
     source = GradientSource(as_problem(problem), delay, noise, batch_size, seed=seed)
-    return Assessment(single(method), Terrain(problem, x0).surveyed(), source, steps)
+    return Assessment(single(method), CurvatureSurvey(problem, x0).completed(), source, steps)
 
 
 def diagnose(
@@ -90,7 +90,8 @@ def diagnose(
         assert isinstance(diagnosis, Diagnosis)
         return diagnosis
     source = GradientSource(as_problem(problem), delay, noise, batch_size, seed=seed)
-    return Diagnosis(from_torch(method) if is_torch else single(method), Terrain(problem, x0).surveyed(), source, steps)
+    rule = from_torch(method) if is_torch else single(method)
+    return Diagnosis(rule, CurvatureSurvey(problem, x0).completed(), source, steps)
 
 
 def _setting(

@@ -1,15 +1,13 @@
 """A diagnosis: why a run rings or blows up, and what to set."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.pasting import lines_to_paste, stock_factor
-from ctrl_momentum.advice.recommendation import TRIAL_GOAL, Trial, recommend
+from ctrl_momentum.advice.recommendation import recommend
 from ctrl_momentum.advice.scaling import Scaling, scaling_of
-from ctrl_momentum.advice.wording import explain
-from ctrl_momentum.linear.prediction import weight_decay
+from ctrl_momentum.advice.trial import TRIAL_GOAL, Trial
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import readable, result
 
@@ -24,9 +22,7 @@ class Diagnosis(Assessment):
     @cached_property
     def trial(self) -> Trial | None:
         """The recommended method's real run from this start."""
-        decay = getattr(self.method, "coupled_decay", 0.0) if self.refusal else weight_decay(self.method)
-        # A rule that ignores a steady gradient has an infinite one, which is no penalty to keep.
-        return recommend(self.terrain, self.source, float(f"{decay:.6g}") if math.isfinite(decay) else 0.0)
+        return recommend(self.case)
 
     @property
     def recommended(self) -> Method | None:
@@ -45,9 +41,9 @@ class Diagnosis(Assessment):
         return scaling_of(self.terrain)
 
     @cached_property
-    def explanation(self) -> list[str]:
+    def explanation(self) -> list[str]:  # type: ignore[override]
         """The verdict's reasons, and then the advice."""
-        return [*explain(self), *self._advice()]
+        return [*self._words.explanation, *self._advice()]
 
     def _advice(self) -> Iterator[str]:
         if scaling := self.scaling:

@@ -12,17 +12,21 @@ import numpy as np
 
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.diagnosis import Diagnosis
+from ctrl_momentum.advice.network_parts import (
+    NetworkCase,
+    NetworkMeasurement,
+    NetworkPrediction,
+    NetworkSurvey,
+    NetworkVerdict,
+    NetworkWords,
+)
 from ctrl_momentum.advice.step_search import CANDIDATE_RUNS, Search, search
-from ctrl_momentum.advice.tuning import Terrain
-from ctrl_momentum.checks import Array, whole
+from ctrl_momentum.checks import whole
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.networks.curvature import mean_curvature, random_direction, sharpest
 from ctrl_momentum.networks.feeds import Split
 from ctrl_momentum.networks.problem import SAMPLE_ROWS, TorchProblem
-from ctrl_momentum.problems.spectrum import Product, symmetric_matrix
 from ctrl_momentum.progress import Progress, progress_bar
 from ctrl_momentum.results import result
-from ctrl_momentum.runs.run import Run
 from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.training.settings import Setting
 from ctrl_momentum.training.trials import Bench, Trainer, Training
@@ -34,8 +38,6 @@ _MOST_DEFAULT_STEPS = 3000
 # Fewer steps than this show no trend, even where a schedule ends sooner.
 _FEWEST_DEFAULT_STEPS = 30
 _MOST_STEPS = 10**6
-# With this few parameters the whole Hessian costs no more than a search for its top.
-_FEW_PARAMETERS = 40
 
 
 def judge_network(
@@ -71,8 +73,8 @@ def judge_network(
             baseline = training if is_sampled else Trainer(bench, 1.0).run_to(steps).result()
             trials = search(bench, baseline, margin, may_raise=_steps_to_peak(setting) < 0.8 * steps)
     trained = problem.restricted(setting.tensors, SAMPLE_ROWS)
-    terrain = Terrain(trained, problem.part_of(start, trained.tensors))
-    shared = setting.method(), terrain, dataclasses.replace(source, problem=trained), steps, own, training, margin
+    survey = NetworkSurvey(trained, problem.part_of(start, trained.tensors))
+    shared = setting.method(), survey, dataclasses.replace(source, problem=trained), steps, own, training, margin
     schedule = setting.schedule.words if setting.schedule else ""
     if not advise:
         return NetworkAssessment(*shared, schedule)
@@ -103,8 +105,20 @@ class NetworkAssessment(Assessment):
     final_margin
         The factor by which the step could grow at the end of the run, by the linear model: with the mini-batches,
         or with the full batch if that is what it trains on. NaN if the run failed or the optimizer is not modelled.
+    verdict
+        One of "unstable", "collapsed", "rising", "spiking", "level" and "falling".
+    run
+        The real run's iterates, in the order of the problem's parameters. Its `values` are on all the batches.
+    curvature_max
+        The greatest curvature at the start.
+    gain_margin
+        The full-batch margin, which mini-batches and the growth of curvature in training both lower. It holds at the
+        start; or for Adam, which has no preconditioner until it has stepped, at the end.
+    max_step_size
+        The step at which `gain_margin` would be 1. It is an upper bound: real training often fails well below it.
     """
 
+    terrain: NetworkSurvey
     trainer: Trainer
     training: Training
     final_margin: float
@@ -112,129 +126,30 @@ class NetworkAssessment(Assessment):
     shown = ("method", "problem", "verdict", "stable", "training", "batch_margin", "gain_margin", "curvature_max")  # type: ignore[assignment]
     stored = (*Assessment.shown, *Assessment.stored)  # type: ignore[assignment]
 
-    @property
-    def _bench(self) -> Bench:
-        return self.trainer.bench
+    @cached_property
+    def case(self) -> NetworkCase:
+        return NetworkCase(self.method, self.terrain, self.source, self.trainer)
 
-    @property
-    def loss(self) -> None:
-        return None
+    @cached_property
+    def prediction(self) -> NetworkPrediction:
+        return NetworkPrediction(self.case, self.measurement, stayed_stable=bool(self.training.trend.stable))
 
-    @property
-    def batch_size(self) -> int | None:
-        problem = self._bench.problem
-        return problem.rows_in_a_batch if problem.feed.is_sampled else None
+    @cached_property
+    def measurement(self) -> NetworkMeasurement:
+        return NetworkMeasurement(self.case, self.steps, self.training, self.final_margin)
+
+    @cached_property
+    def _verdict(self) -> NetworkVerdict:
+        return NetworkVerdict(self.prediction, self.measurement)
+
+    @cached_property
+    def _words(self) -> NetworkWords:
+        return NetworkWords(self._verdict, schedule=self.schedule)
 
     @property
     def batch_margin(self) -> float:
         """`final_margin`, where the run has mini-batches."""
         return self.final_margin if self.batch_size else math.nan
-
-    @cached_property
-    def run(self) -> Run:
-        """The real run's iterates, in the order of the problem's parameters. Its `values` are on all the batches."""
-        iterates, diverged = self.trainer.iterates, self.verdict == "unstable"
-        kept = [step for step, x in iterates.items() if np.isfinite(x).all()]
-        x = np.array([iterates[step] for step in kept], dtype=float)
-        source = dataclasses.replace(self.source, problem=self._bench.problem)
-        return Run(self.method, source, x, x[:-1], np.array(kept), (x[-1],), diverged)
-
-    @property
-    def verdict(self) -> str:
-        """One of "unstable", "collapsed", "rising", "spiking", "level" and "falling"."""
-        return self.training.verdict
-
-    @property
-    def stable(self) -> bool:
-        return bool(self.training.trend.stable)
-
-    @property
-    def outcome(self) -> str:
-        outcomes = {"unstable": "diverged", "collapsed": "collapsed", "rising": "never settled"}
-        return outcomes.get(self.verdict, "still moving")
-
-    @property
-    def _linear(self) -> tuple[Method | None, Any]:
-        return (None if self.refusal else self.method), self.terrain.governing
-
-    @property
-    def ensemble(self) -> None:
-        return None
-
-    @property
-    def _comparable(self) -> bool:
-        return not self.batch_size and not self.source.random and super()._comparable
-
-    @cached_property
-    def curvature_max(self) -> float:
-        """The greatest curvature at the start."""
-        return _top(self.problem.hessian_product(self.terrain.start), self.problem.tensors)  # type: ignore[attr-defined]
-
-    @property
-    def margin_place(self) -> str:
-        """Where `gain_margin` holds. Adam has no preconditioner until it has stepped."""
-        return "at the end" if self.trainer.final_loop and self.trainer.final_loop.is_preconditioned else "at the start"
-
-    @cached_property
-    def gain_margin(self) -> float:
-        """The full-batch margin, which mini-batches and the growth of curvature in training both lower."""
-        loop, problem = self.trainer.final_loop, self.problem
-        assert isinstance(problem, TorchProblem)
-        if loop is None or (loop.is_preconditioned and not self.stable):
-            return math.nan
-        if loop.divisor is None:
-            top = self.curvature_max
-        else:
-            replica = problem.replica_at(self.terrain.start)
-            replica = replica.load(self.trainer.replica) if loop.is_preconditioned else replica
-            top = _top(loop.scaled(mean_curvature(replica, loop.tensors, problem.batches)[1]), loop.tensors)
-        return loop.limit / top if top > 0 else math.inf
-
-    @property
-    def max_step_size(self) -> float:
-        """The step at which `gain_margin` would be 1. It is an upper bound: real training often fails well below it."""
-        return self.gain_margin * self._bench.setting.step_size
-
-    @property
-    def max_step_at_start(self) -> float:
-        return self.max_step_size if self.margin_place == "at the start" else math.nan
-
-    @property
-    def headline(self) -> str:
-        return self.training.sentences[0]
-
-    @cached_property
-    def explanation(self) -> list[str]:
-        return list(self._findings())
-
-    def _findings(self) -> Iterator[str]:
-        training, problem = self.training, self._bench.problem
-        yield from training.sentences
-        batches = f"batches of {self.batch_size:,}" if self.batch_size else "all of the one batch given"
-        yield (
-            f"That is a real run of {training.steps:,} steps on a copy of the model, as {problem.reading.words} "
-            f"on {batches}."
-        )
-        if self.schedule:
-            yield self.schedule
-        kind = "mini-batch" if self.batch_size else "full-batch"
-        margin = f"At its end, the {kind} margin is {float(f'{self.final_margin:.2g}'):,g}"
-        if self.final_margin > 5:
-            yield f"{margin}, so the loop is far from instability and the step is cautious."
-        elif self.final_margin >= 0.7:
-            yield f"{margin}, so the loop is near the edge of stability, as fast training usually is."
-        elif self.final_margin > 0:
-            yield f"{margin}, so the step is past the edge of stability, and the run may not survive."
-        elif not self.stable:
-            yield "A step that is too large for the curvature, or for the batches' noise, is the usual cause."
-
-
-def _top(product: Product, tensors: list[Any]) -> float:
-    start = random_direction(tensors)
-    if len(start) <= _FEW_PARAMETERS:
-        hessian: Array = symmetric_matrix(product, len(start))
-        return float(np.linalg.eigvalsh(hessian)[-1]) if np.isfinite(hessian).all() else math.nan
-    return sharpest(product, start, tolerance=0.003).value
 
 
 @result
@@ -265,9 +180,9 @@ class NetworkDiagnosis(NetworkAssessment, Diagnosis):
     def frameworks(self) -> dict[str, str]:
         return self.lines
 
-    @cached_property
-    def explanation(self) -> list[str]:
-        return [*self._findings(), *self._budget(), self._recommendation()]
+    def _advice(self) -> Iterator[str]:
+        yield from self._budget()
+        yield self._recommendation()
 
     def _budget(self) -> Iterator[str]:
         if self.trials is None:
@@ -280,19 +195,19 @@ class NetworkDiagnosis(NetworkAssessment, Diagnosis):
         )
         if not self.batch_size:
             yield "If you train on mini-batches, give your DataLoader: their noise changes which step is best."
-        if _steps_to_peak(self._bench.setting) >= 0.8 * self._bench.steps:
+        if _steps_to_peak(self.trainer.bench.setting) >= 0.8 * self.trainer.bench.steps:
             yield "The run ends within the warm-up, so it does not test the highest rate, and no higher one was tried."
 
     def _recommendation(self) -> str:
         if self.trials is None:
-            reason = "the method has no step size" if self._bench.held_out else "too few rows could be held out"
+            reason = "the method has no step size" if self.trainer.bench.held_out else "too few rows could be held out"
             return f"No other setting was tried, because {reason}."
         own, winner = self.trials.own, self.trial
         if winner is None and own.works:
             return f"Keep yours: its held-out loss is {_score(own)}, and no step tried beat that beyond chance."
         if winner is None:
             return "No setting is recommended, because none of the steps tried worked either."
-        schedule = self._bench.setting.schedule
+        schedule = self.trainer.bench.setting.schedule
         how = ""
         if schedule and schedule.is_under_way:
             how = " That is for going on from these weights and this point of the schedule, and not for a new run."

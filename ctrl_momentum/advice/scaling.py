@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ctrl_momentum.advice.tuning import Terrain
+from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.problems.regression import Regression
 from ctrl_momentum.problems.spectrum import dense_spectrum
 from ctrl_momentum.results import Result, result
@@ -26,13 +26,13 @@ class Scaling(Result):
         return math.sqrt(self.condition_number / self.standardised)
 
 
-def scaling_of(terrain: Terrain) -> Scaling | None:
+def scaling_of(survey: CurvatureSurvey) -> Scaling | None:
     """The gain from standardising a problem's features, if it is at least twofold."""
-    problem = terrain.problem
-    if not isinstance(problem, Regression) or len(terrain.start) > problem.dense_limit or problem.is_sparse:
+    problem = survey.problem
+    if not isinstance(problem, Regression) or len(survey.start) > problem.dense_limit or problem.is_sparse:
         return None
     zero = problem.start
-    before = terrain.at_start if problem.quadratic or not terrain.start.any() else problem.spectrum(zero)
+    before = survey.at_start if problem.quadratic or not survey.start.any() else problem.spectrum(zero)
     if not before.condition_number > 4:
         return None
     # At zero every row has the same weight: for softmax, 1/classes on each direction that is not flat.
@@ -51,5 +51,5 @@ def scaling_of(terrain: Terrain) -> Scaling | None:
         after = float(np.linalg.eigvalsh(hessian)[-1] / problem.l2)
     names = problem.feature_names or tuple(f"column {i}" for i in range(len(size)))
     sizes = np.where(problem.feature_sizes > 0, problem.feature_sizes, np.nan)
-    found = Scaling(before.condition_number, after, names[np.nanargmax(sizes)], names[np.nanargmin(sizes)])
-    return found if found.speed_up >= 2 else None
+    scaling = Scaling(before.condition_number, after, names[np.nanargmax(sizes)], names[np.nanargmin(sizes)])
+    return scaling if scaling.speed_up >= 2 else None

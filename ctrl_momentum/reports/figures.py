@@ -48,8 +48,8 @@ def panels(found: Assessment) -> Iterator[Panel]:
         yield Panel(
             "path", "The iterates, from the open circle, over the function.", lambda ax: run.plot(ax, kind="path")
         )
-    if found.model and found.model.period == 1:
-        yield from (_labelled(panel, found.scope) for panel in _loop_panels(found, found.model))
+    if model := found.prediction.loop_model:
+        yield from (_labelled(panel, found.prediction.scope) for panel in _loop_panels(found, model))
 
 
 def _labelled(panel: Panel, scope: str) -> Panel:
@@ -67,7 +67,7 @@ def _labelled(panel: Panel, scope: str) -> Panel:
 
 def _region(found: Assessment, model: Method, momentum: str) -> StabilityRegion:
     """The map of stable settings, with the table's own limit over it where that is not simply the loop's."""
-    if found.refusal or not (found.has_batch_limit or found.max_step_at_start < found.max_step_at_minimizer):
+    if found.refusal or not (found.case.has_batch_model or found.max_step_at_start < found.max_step_at_minimizer):
         return stability_region(model, found.model_spectrum, found.delay)
     own = getattr(model, momentum)
     momenta = np.unique(np.r_[_LIMIT_MOMENTA, own])

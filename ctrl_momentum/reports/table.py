@@ -4,6 +4,7 @@ import math
 
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.network import NetworkAssessment
+from ctrl_momentum.advice.wording import loss_words
 from ctrl_momentum.results import readable
 
 #: A label, a value and what follows the value.
@@ -14,7 +15,7 @@ def table_rows(found: Assessment) -> list[tuple[str, str]]:
     """A label and a value for each figure that applies. The label says if it holds only for the full batch."""
     rows = [("Method", str(found.method)), ("Problem", repr(found.problem))]
     if found.loss:
-        rows.append(("Loss", f"{found.loss}: {found.problem.loss_words}"))  # type: ignore[attr-defined]
+        rows.append(("Loss", f"{found.loss}: {loss_words(found.case)}"))
     settings = {"delay": found.delay, "batch size": found.batch_size, "noise": found.noise}
     if any(settings.values()):
         rows.append(("Gradient", ", ".join(f"{name} {value:g}" for name, value in settings.items() if value)))
@@ -36,7 +37,7 @@ def _curvatures(found: Assessment) -> str:
 
 def _loop_figures(found: Assessment) -> list[Figure]:
     full = ", full batch" if found.batch_size else ""
-    in_batches = f", batches of {found.batch_size}" if found.has_batch_limit else full
+    in_batches = f", batches of {found.batch_size}" if found.case.has_batch_model else full
     in_mean_square = f", in mean square{in_batches}" if found.batch_size and found.ensemble else full
     spectrum = found.terrain.spectrum
     figures = [
@@ -51,7 +52,7 @@ def _loop_figures(found: Assessment) -> list[Figure]:
         ("Predicted floor", found.predicted_floor, " (mean squared distance)"),
         ("Observed floor", found.observed_floor, ""),
     ]
-    loop = None if found.doubt else found.loop(found.slowest[1])
+    loop = found.prediction.slowest_loop
     if loop and loop.stable:
         info = loop.step_info()
         figures += [
@@ -62,7 +63,7 @@ def _loop_figures(found: Assessment) -> list[Figure]:
 
 
 def _network_figures(found: NetworkAssessment) -> list[Figure]:
-    training = found.training
+    training, place = found.training, found.prediction.margin_place
     subject = training.trend_of.removeprefix("the ").capitalize()
     return [
         (f"{subject} at the start", training.trend.start, ""),
@@ -71,6 +72,6 @@ def _network_figures(found: NetworkAssessment) -> list[Figure]:
         ("Held-out accuracy", 100 * training.held_out_accuracy, " %"),
         ("Mini-batch margin, at the end", found.batch_margin, "×"),
         ("Greatest curvature, at the start", found.curvature_max, ""),
-        (f"Gain margin, full batch, {found.margin_place}", found.gain_margin, "×"),
-        (f"Step limit, full batch, {found.margin_place}", found.max_step_size, ""),
+        (f"Gain margin, full batch, {place}", found.gain_margin, "×"),
+        (f"Step limit, full batch, {place}", found.max_step_size, ""),
     ]

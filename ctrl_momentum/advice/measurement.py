@@ -1,0 +1,93 @@
+"""What real runs of the rule show."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+from ctrl_momentum.advice.case import Case
+from ctrl_momentum.comparison.api import compare, steps_to_show
+from ctrl_momentum.comparison.frozen import FrozenModel, frozen_model
+from ctrl_momentum.comparison.observed import UNKNOWN, observe
+from ctrl_momentum.comparison.single_run import Comparison, swings_above_start
+from ctrl_momentum.methods.adaptive import Preconditioned
+from ctrl_momentum.runs.driver import run_rule
+from ctrl_momentum.runs.run import Run
+from ctrl_momentum.runs.source import GradientSource
+
+if TYPE_CHECKING:
+    from ctrl_momentum.comparison.ensemble import EnsembleComparison
+    from ctrl_momentum.noise.second_moments import NoiseModel
+
+# The standard error of a mean over this many runs is a tenth of their scatter.
+_NOISY_RUNS = 100
+# With no model to set its length, a run is long enough to show a rate as slow as this.
+_ASSUMED_RATE = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The real runs of a case, of `steps` steps or else as many as show its rate. Each is made when first needed."""
+
+    case: Case
+    steps: int | None
+
+    def _compare(self, source: GradientSource) -> "Comparison | EnsembleComparison":
+        conditions = {name: getattr(source, name) for name in ("delay", "noise", "batch_size", "seed")}
+        start = self.case.survey.start
+        return compare(self.case.method, source.problem, start, self.steps, runs=_NOISY_RUNS, **conditions)
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """The full-batch, noise-free run against the model."""
+        if not self.case.is_comparable:
+            return None
+        return cast(Comparison, self._compare(dataclasses.replace(self.case.source, noise=0.0, batch_size=None)))
+
+    @cached_property
+    def ensemble(self) -> "EnsembleComparison | None":
+        """Noisy runs against the mean-square model, where there is noise and such a model."""
+        return cast("EnsembleComparison", self._compare(self.case.source)) if self.case.has_noise_model else None
+
+    @property
+    def as_asked(self) -> "Comparison | EnsembleComparison | None":
+        """Whichever of the two has the noise and batches asked for."""
+        return self.ensemble if self.case.source.random else self.comparison
+
+    @cached_property
+    def run(self) -> Run:
+        """One real run, with the noise and batches asked for."""
+        if not self.case.source.random and self.comparison:
+            return self.comparison.run
+        method, start, steps = self.case.method, self.case.survey.start, self.steps
+        if steps is None and self.ensemble:
+            steps = len(self.ensemble.actual) - 1
+        elif steps is None:
+            steps = steps_to_show(_ASSUMED_RATE, self.case.problem, len(start))
+        return run_rule(method, self.case.source, method.start(start), steps)
+
+    @cached_property
+    def rate(self) -> float:
+        if self.as_asked:
+            return self.as_asked.observed_rate
+        estimate = observe(self.run.x)
+        return (estimate if estimate.conclusive else UNKNOWN).rate
+
+    @property
+    def floor(self) -> float:
+        return self.ensemble.observed_floor if self.ensemble else math.nan
+
+    @cached_property
+    def swings_above_start(self) -> bool:
+        return swings_above_start(self.run)
+
+    @cached_property
+    def frozen_model(self) -> FrozenModel | None:
+        """For Adam and its kind, the linear model with the preconditioner that the run ended with."""
+        has_one = isinstance(self.case.method, Preconditioned) and not self.run.diverged and self.run.steps
+        return frozen_model(self.run) if has_one else None
+
+    @property
+    def noise_model(self) -> "NoiseModel | None":
+        return self.ensemble.model if self.ensemble else None
