@@ -1,6 +1,6 @@
 """`assess` and `diagnose`: judge a setting on a problem, and say what to set."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.diagnosis import Diagnosis
@@ -9,9 +9,11 @@ from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import InputError, positive
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.frameworks import from_torch
+from ctrl_momentum.methods.schedules import scheduled_names
 from ctrl_momentum.networks.problem import TorchProblem
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.progress import Progress
+from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, gathered, is_set
 from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.training.schedulers import Schedule
 from ctrl_momentum.training.settings import RuleSetting, Setting, TorchSetting
@@ -26,6 +28,9 @@ def assess(
     noise: float = 0.0,
     batch_size: int | None = None,
     seed: int | None = 0,
+    *,
+    conditions: Conditions | None = None,
+    **further: Unpack[FurtherConditions],
 ) -> Assessment:
     """Judge `method` on `problem`, by its linear model and by running it. The arguments are those of `simulate`.
 
@@ -35,11 +40,11 @@ def assess(
     >>> found.verdict, round(found.period, 1), round(found.max_step_size, 6)
     ('ringing', 19.5, 3.8)
     """
+    named = gathered(conditions, 0, delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
     if isinstance(problem, TorchProblem):
-        network, source = problem.in_batches(batch_size), GradientSource(problem, delay, noise, seed=seed)
+        network, source = _network_under(problem, named)
         return judge_network(_setting(method, network, source), network, source, x0, steps, False, None)
-    source = GradientSource(as_problem(problem), delay, noise, batch_size, seed=seed)
-    return Assessment(single(method), CurvatureSurvey(problem, x0).completed(), source, steps)
+    return Assessment(single(method), *_surveyed(method, problem, x0, named), steps)
 
 
 def diagnose(
@@ -56,6 +61,8 @@ def diagnose(
     scheduler_every: int | None = None,
     clip_norm: float | None = None,
     progress: Progress | None = None,
+    conditions: Conditions | None = None,
+    **further: Unpack[FurtherConditions],
 ) -> Diagnosis:
     """Say what a method, or a `torch.optim` optimizer, does on `problem`, and recommend settings that work.
 
@@ -83,15 +90,29 @@ def diagnose(
     is_torch = hasattr(method, "param_groups")
     if (scheduler or scheduler_every or clip_norm) and not (is_torch and isinstance(problem, TorchProblem)):
         raise InputError("scheduler, scheduler_every and clip_norm need a torch optimizer and a TorchProblem")
+    named = gathered(conditions, 0, delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
     if isinstance(problem, TorchProblem):
-        network, source = problem.in_batches(batch_size), GradientSource(problem, delay, noise, seed=seed)
+        network, source = _network_under(problem, named)
         setting = _setting(method, network, source, scheduler, scheduler_every, clip_norm)
         diagnosis = judge_network(setting, network, source, x0, steps, True, progress)
         assert isinstance(diagnosis, Diagnosis)
         return diagnosis
-    source = GradientSource(as_problem(problem), delay, noise, batch_size, seed=seed)
     rule = from_torch(method) if is_torch else single(method)
-    return Diagnosis(rule, CurvatureSurvey(problem, x0).completed(), source, steps)
+    return Diagnosis(rule, *_surveyed(rule, problem, x0, named), steps)
+
+
+def _surveyed(method: Method, problem: Problem, x0: Any, named: dict[str, Any]) -> tuple[CurvatureSurvey, GradientSource]:
+    source = GradientSource(as_problem(problem), **named)
+    scheduled_names(method, source.schedule)
+    return CurvatureSurvey(problem, source.first_point(method, x0)).completed(), source
+
+
+def _network_under(problem: TorchProblem, named: dict[str, Any]) -> tuple[TorchProblem, GradientSource]:
+    """A network draws its own batches, and is trained from its own weights with its own scheduler."""
+    for name in FurtherConditions.__annotations__:
+        if is_set(named[name], DEFAULTS[name]):
+            raise InputError(f"{name} does not apply to a network; for a schedule, give its torch optimizer a scheduler")
+    return problem.in_batches(named["batch_size"]), GradientSource(problem, **{**named, "batch_size": None})
 
 
 def _setting(

@@ -56,13 +56,13 @@ class Assessment(Result):
     stored = (
         *("explanation", "notes", "outcome", "model", "delay", "batch_size", "noise", "period", "flat_directions"),
         *("negative_directions", "curvature_uncertainty", "max_step_at_start", "max_step_at_minimizer"),
-        *("predicted_floor", "observed_floor", "fixed_point_shift"),
+        *("predicted_floor", "observed_floor", "fixed_point_shift", "scope"),
     )
 
     @cached_property
     def case(self) -> Case:
         """What is judged, and which models hold for it."""
-        return Case(self.method, self.terrain, self.source)
+        return Case(self.method, self.terrain, self.source, steps=self.steps)
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -80,7 +80,7 @@ class Assessment(Result):
 
     @cached_property
     def _words(self) -> Words:
-        if not (isinstance(self.problem, LeastSquares) and self.case.has_own_model):
+        if not (isinstance(self.problem, LeastSquares) and self.case.has_own_model and self.source.schedule is None):
             return Words(self._verdict)
         # The frameworks' squared error is twice the textbooks', which can change the verdict on a step.
         problem = self.problem.other_convention()
@@ -94,6 +94,7 @@ class Assessment(Result):
     refusal = _from("case", Case.refusal)
 
     model = _from("prediction", Prediction.model)
+    scope = _from("prediction", Prediction.scope)
     model_spectrum = _from("prediction", Prediction.model_spectrum)
     curvature_max = _from("prediction", Prediction.curvature_max)
     slowest = _from("prediction", Prediction.slowest)
@@ -125,7 +126,7 @@ class Assessment(Result):
     explanation = _from("_words", Words.explanation)
 
     def loop(self, curvature: float) -> FeedbackLoop | None:
-        """The model's loop at one curvature, if it has a single loop."""
+        """The model's loop at one curvature, if there is a model."""
         return self.prediction.loop(curvature)
 
     @property

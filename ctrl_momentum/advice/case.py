@@ -1,12 +1,15 @@
 """What is being judged, and which models hold for it. Each such question is answered here, and nowhere else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.tracing import trace_phases
+from ctrl_momentum.methods.tracing import has_single_loop, trace_all
+from ctrl_momentum.methods.schedules import plan
+from ctrl_momentum.linear.matrices import closed_size
+from ctrl_momentum.comparison.api import scheduled_steps
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.regression import Regression
@@ -18,18 +21,13 @@ _MOST_CERTIFIED_STATES = 8
 _MOST_SOFTMAX_WORK = 3e7
 
 
-def why_no_model(method: Method) -> str:
+def why_no_model(method: Method, delay: int = 0) -> str:
     """Why the method has no linear model of its own, or "" if it has."""
     try:
-        trace_phases(method)
+        closed_size(trace_all(method).cycle, delay)
     except NotLinearError as error:
         return str(error)
     return ""
-
-
-def has_single_loop(model: Method) -> bool:
-    """Whether a linear method is the same feedback loop at every step."""
-    return model.period == 1
 
 
 def can_solve_batch_model(survey: CurvatureSurvey) -> bool:
@@ -42,11 +40,12 @@ def can_solve_batch_model(survey: CurvatureSurvey) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One method on one problem, with the delay, noise and batches of its gradients."""
+    """One method on one problem, under the conditions of its `source`, for so many `steps` if they are given."""
 
     method: Method
     survey: CurvatureSurvey
     source: GradientSource
+    steps: int | None = field(default=None, kw_only=True)
 
     @property
     def problem(self) -> Problem:
@@ -65,15 +64,35 @@ class Case:
     def batch_size(self) -> int | None:
         return self.source.batch_size
 
+    @cached_property
+    def peak_step(self) -> int | None:
+        """Under a schedule, the last step of the run at which the step size is greatest."""
+        if self.source.schedule is None:
+            return None
+        planned, name = plan(self.method, self.source.schedule), self.method.step_name()
+        steps = max(self.steps or scheduled_steps(self.method, self.source) or 0, 1)
+        return max(reversed(range(steps)), key=lambda k: getattr(planned(k), name) if name else 0)
+
+    @cached_property
+    def held(self) -> Method:
+        """The method that the figures are for: with its parameters as a schedule has them at `peak_step`."""
+        if self.peak_step is None:
+            return self.method
+        return self.method.replace(**plan(self.method, self.source.schedule)(self.peak_step).parameters)
+
+    @property
+    def changes_with_time(self) -> bool:
+        return self.source.schedule is not None or self.method.period is None
+
     @property
     def step_size(self) -> float | None:
         name = self.method.step_name()
-        return getattr(self.method, name) if name else None
+        return getattr(self.held, name) if name else None
 
     @cached_property
     def refusal(self) -> str:
         """Why the method has no linear model of its own, or "" if it has."""
-        return why_no_model(self.method)
+        return why_no_model(self.held, self.delay)
 
     @property
     def has_own_model(self) -> bool:
@@ -97,15 +116,16 @@ class Case:
     @property
     def has_noise_model(self) -> bool:
         """Whether there is noise, added or from batches, and a mean-square model to set noisy runs against."""
-        if not (self.source.random and self.is_comparable and self._has_own_loop):
+        if not (self.source.random and self.is_comparable) or (self.batch_size and not can_solve_batch_model(self.survey)):
             return False
-        return self.survey.spectrum.complete and not self.survey.is_flat and not self.batches_unmodelled
+        spectrum = self.survey.spectrum
+        return spectrum.complete and not spectrum.is_game and not self.survey.is_flat
 
     @property
     def certifiable_range(self) -> tuple[float, float] | None:
         """The curvatures to seek a certificate for, or None if the rule or the problem allows no quick one."""
         is_small = len(self.method.states) + self.delay <= _MOST_CERTIFIED_STATES
-        return self.problem.curvature_bounds if self._has_own_loop and is_small else None
+        return self.problem.curvature_bounds if self._has_own_loop and is_small and not self.changes_with_time else None
 
     @property
     def _has_own_loop(self) -> bool:

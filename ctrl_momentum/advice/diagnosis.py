@@ -53,6 +53,9 @@ class Diagnosis(Assessment):
                 f"{scaling.condition_number:.3g} to {scaling.standardised:.3g}, for about {scaling.speed_up:.3g} "
                 "times fewer steps with tuned momentum."
             )
+        if not self.terrain.governing.is_real:
+            yield "No setting is recommended for complex curvature; sweep() maps the rate of any rule on it."
+            return
         if (trial := self.trial) is None:
             yield "No setting is recommended, because none was shown to work from this start."
             return
@@ -64,6 +67,8 @@ class Diagnosis(Assessment):
                 f"Recommended: {trial.method}. In a real run of {trial.steps:,} steps it lowered the loss, and "
                 f"left the gradient at {trial.shrinkage:.2g} of its size.{rate}"
             )
+        if self.source.schedule is not None or self.source.drift is not None:
+            yield "That run had a constant step and a minimiser at rest."
         if stock_factor(self.problem) != 1:
             yield "The frameworks' mean squared error is twice this loss, so their lines have half that step."
         if getattr(self.problem, "standardized", False):

@@ -17,7 +17,7 @@ from ctrl_momentum.comparison.modes import Modes
 from ctrl_momentum.comparison.trend import Trend, find_trend
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.tracing import is_linear
+from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.run import distance
 
@@ -168,7 +168,7 @@ class LogDiagnosis(Result):
         return self.fitted_rows.repeat * self.every if self.fitted_rows.repeat and cmath.isnan(self.pole) else math.nan
 
     def _curvature_at(self, pole: complex) -> float:
-        if self.method is None or cmath.isnan(pole) or not is_linear(self.method):
+        if self.method is None or cmath.isnan(pole) or not has_single_loop(self.method):
             return math.nan
         lag, lead, _ = feedback_loop(self.method).coefficients
         with np.errstate(all="ignore"):
@@ -241,7 +241,7 @@ class LogDiagnosis(Result):
                 momentum = f"a momentum of {self.observed_rate**2:.3g}"
                 yield f"For heavy ball, that implies {momentum} and a step size times curvature of {gain:.4g}."
             yield "Give the step size and the momentum for the curvature itself."
-        elif not is_linear(self.method):
+        elif not has_single_loop(self.method):
             yield f"{type(self.method).__name__} has no single linear loop, so the pole gives no curvature."
         elif math.isnan(self.curvature):
             yield f"No curvature gives {self.method} that pole; check the settings, and the steps between rows."

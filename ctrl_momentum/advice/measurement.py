@@ -1,18 +1,17 @@
 """What real runs of the rule show."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from ctrl_momentum.advice.case import Case
-from ctrl_momentum.comparison.api import compare, steps_to_show
+from ctrl_momentum.comparison.api import compare_exact, compare_noisy, scheduled_steps, steps_to_show
 from ctrl_momentum.comparison.frozen import FrozenModel, frozen_model
 from ctrl_momentum.comparison.observed import UNKNOWN, observe
 from ctrl_momentum.comparison.single_run import Comparison, swings_above_start
 from ctrl_momentum.methods.adaptive import Preconditioned
-from ctrl_momentum.runs.driver import run_rule
+from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
 from ctrl_momentum.runs.source import GradientSource
 
@@ -33,22 +32,18 @@ class Measurement:
     case: Case
     steps: int | None
 
-    def _compare(self, source: GradientSource) -> "Comparison | EnsembleComparison":
-        conditions = {name: getattr(source, name) for name in ("delay", "noise", "batch_size", "seed")}
-        start = self.case.survey.start
-        return compare(self.case.method, source.problem, start, self.steps, runs=_NOISY_RUNS, **conditions)
-
     @cached_property
     def comparison(self) -> Comparison | None:
         """The full-batch, noise-free run against the model."""
         if not self.case.is_comparable:
             return None
-        return cast(Comparison, self._compare(dataclasses.replace(self.case.source, noise=0.0, batch_size=None)))
+        return compare_exact(self.case.method, self.case.source.without_noise(), self.case.survey.start, self.steps)
 
     @cached_property
     def ensemble(self) -> "EnsembleComparison | None":
         """Noisy runs against the mean-square model, where there is noise and such a model."""
-        return cast("EnsembleComparison", self._compare(self.case.source)) if self.case.has_noise_model else None
+        case = self.case
+        return compare_noisy(case.method, case.source, case.survey.start, self.steps, _NOISY_RUNS) if case.has_noise_model else None
 
     @property
     def as_asked(self) -> "Comparison | EnsembleComparison | None":
@@ -64,14 +59,14 @@ class Measurement:
         if steps is None and self.ensemble:
             steps = len(self.ensemble.actual) - 1
         elif steps is None:
-            steps = steps_to_show(_ASSUMED_RATE, self.case.problem, len(start))
-        return run_rule(method, self.case.source, method.start(start), steps)
+            steps = scheduled_steps(method, self.case.source) or steps_to_show(_ASSUMED_RATE, self.case.problem, len(start))
+        return run_rule(method, self.case.source, self.case.source.state_from(method, start), steps)
 
     @cached_property
     def rate(self) -> float:
-        if self.as_asked:
+        if self.as_asked and not self.case.changes_with_time:
             return self.as_asked.observed_rate
-        estimate = observe(self.run.x)
+        estimate = observe(self.run.x - self.run.drifted)
         return (estimate if estimate.conclusive else UNKNOWN).rate
 
     @property
@@ -90,4 +85,4 @@ class Measurement:
 
     @property
     def noise_model(self) -> "NoiseModel | None":
-        return self.ensemble.model if self.ensemble else None
+        return self.ensemble.model if self.ensemble and self.ensemble.model.is_steady else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from ctrl_momentum.advice.case import Case, has_single_loop
+from ctrl_momentum.advice.case import Case
 from ctrl_momentum.advice.safety import batch_limit, floor_share, safe_candidates
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.certificates.api import certify
@@ -17,10 +17,13 @@ from ctrl_momentum.comparison.frozen import FrozenModel
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
-from ctrl_momentum.linear.prediction import fixed_point, weight_decay
-from ctrl_momentum.linear.spectral import stable_step_limit, worst_margins
+from ctrl_momentum.linear.rest_point import fixed_point, weight_decay
+from ctrl_momentum.linear.step_limit import stable_step_limit
+from ctrl_momentum.linear.worst import worst_margins
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.runs.run import distance
@@ -57,7 +60,7 @@ class Prediction:
 
     @cached_property
     def _model_and_spectrum(self) -> tuple[Method | None, Spectrum]:
-        method, survey = self.case.method, self.case.survey
+        method, survey = self.case.held, self.case.survey
         spectrum = survey.governing
         if self.case.has_own_model:
             return method, spectrum
@@ -76,9 +79,11 @@ class Prediction:
         return self._model_and_spectrum[1]
 
     @property
-    def loop_model(self) -> Method | None:
-        """The model, if it has a single loop to take margins and step figures from."""
-        return self.model if self.model and has_single_loop(self.model) else None
+    def time_scope(self) -> str:
+        """For a rule or a schedule that changes with time, the steps that the figures hold for."""
+        peak = self.case.peak_step
+        limits = {IN_THE_LIMIT: self.model and not self.model.period, f"as scheduled at step {peak}": peak is not None}
+        return ", ".join(words for words, applies in limits.items() if applies)
 
     @property
     def scope(self) -> str:
@@ -86,6 +91,7 @@ class Prediction:
         case = self.case
         limits = {
             "full batch": case.batch_size,
+            self.time_scope: self.time_scope,
             "at the minimiser": not case.problem.quadratic and case.survey.has_minimizer,
             "at the start": not case.survey.has_minimizer,
             "least curvature not known": not case.survey.spectrum.settled,
@@ -96,7 +102,10 @@ class Prediction:
     def _slowest_mode(self) -> tuple[float, float, str]:
         if self.model is None:
             return math.nan, math.nan, ""
-        return slowest_known_mode(self.model, self.model_spectrum, self.case.delay)
+        rate, curvature, doubt = slowest_known_mode(self.model, self.model_spectrum, self.case.delay)
+        if not self.model.period and abs(rate - 1) < ON_CIRCLE:
+            return math.nan, curvature, "the rule's rate tends to 1 as k grows, which neither proves nor rules out convergence"
+        return rate, curvature, doubt
 
     @property
     def slowest(self) -> tuple[float, float]:
@@ -125,6 +134,8 @@ class Prediction:
     def attainable_rate(self) -> float:
         """The local rate of the fastest safe heavy ball."""
         case = self.case
+        if not case.survey.spectrum.is_real:
+            return math.nan
         if case.batch_size:
             return safe_candidates(case.survey, case.delay, case.batch_size)[0].rate
         return _attainable_between(*case.survey.span, case.delay)
@@ -151,8 +162,8 @@ class Prediction:
         return floor_share(self.lent.noise_model, self.case.survey.start) if self.lent.noise_model else math.nan
 
     def loop(self, curvature: float) -> FeedbackLoop | None:
-        """The model's loop at one curvature, if it has a single loop."""
-        return feedback_loop(self.loop_model, curvature, self.case.delay) if self.loop_model else None
+        """The model's loop at one curvature, if there is a model."""
+        return feedback_loop(self.model, curvature, self.case.delay) if self.model else None
 
     @cached_property
     def slowest_loop(self) -> FeedbackLoop | None:
@@ -160,7 +171,8 @@ class Prediction:
 
     @cached_property
     def stiffest_loop(self) -> FeedbackLoop | None:
-        return self.loop(self.model_spectrum.greatest)
+        spectrum = self.model_spectrum
+        return self.loop(spectrum.greatest if spectrum.is_real else spectrum.samples()[-1])
 
     @cached_property
     def ringing(self) -> FeedbackLoop | None:
@@ -184,7 +196,7 @@ class Prediction:
     @cached_property
     def margins(self) -> Margins:
         """The least margins over all curvatures, with the full batch."""
-        return worst_margins(self.loop_model, self.model_spectrum, self.case.delay) if self.loop_model else _NO_MARGINS
+        return worst_margins(self.model, self.model_spectrum, self.case.delay) if self.model else _NO_MARGINS
 
     @property
     def gain_margin(self) -> float:
@@ -216,7 +228,7 @@ class Prediction:
         case = self.case
         limit = float(np.fmin(self.max_step_at_start, self.max_step_at_minimizer))
         if case.has_batch_model and limit > 0:
-            return min(limit, batch_limit(case.survey, case.method, case.delay, case.batch_size))
+            return min(limit, batch_limit(case.survey, case.held, case.delay, case.batch_size))
         return limit
 
     @property
@@ -236,7 +248,7 @@ class Prediction:
     @cached_property
     def fixed_point_shift(self) -> float:
         """How far weight decay moves the point where the method comes to rest."""
-        method, problem, start = self.case.method, self.case.problem, self.case.survey.start
+        method, problem, start = self.case.held, self.case.problem, self.case.survey.start
         if not self.case.is_comparable:
             return math.nan
         if not weight_decay(method):

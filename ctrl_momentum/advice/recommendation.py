@@ -11,7 +11,7 @@ from ctrl_momentum.advice.safety import Candidate, Family, safe_candidates
 from ctrl_momentum.advice.trial import TRIAL_GOAL, Trial, run_trial
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.api import steps_to_show
-from ctrl_momentum.linear.prediction import weight_decay
+from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.methods.base import with_step
 from ctrl_momentum.methods.momentum import HeavyBall, Nesterov
 from ctrl_momentum.methods.sgd import TorchSGD
@@ -43,7 +43,7 @@ _SMALL_DATA = 100_000
 def recommend(case: Case) -> Trial | None:
     """The safe heavy-ball or Nesterov tuning that does best in a real run. It keeps the user's weight decay."""
     survey = case.survey
-    if survey.governing.least <= 0:
+    if survey.governing.least <= 0 or not survey.governing.is_real:
         return None
     decay, most_momentum = _decay_to_keep(case), _most_momentum(case)
     heavy_ball, nesterov = (
@@ -73,7 +73,7 @@ def recommend(case: Case) -> Trial | None:
 
 
 def _decay_to_keep(case: Case) -> float:
-    decay = weight_decay(case.method) if case.has_own_model else getattr(case.method, "coupled_decay", 0.0)
+    decay = weight_decay(case.held) if case.has_own_model else getattr(case.method, "coupled_decay", 0.0)
     # A rule that ignores a steady gradient has an infinite one, which is no penalty to keep.
     return float(f"{decay:.6g}") if math.isfinite(decay) else 0.0
 

@@ -9,7 +9,8 @@ from ctrl_momentum.advice.case import can_solve_batch_model
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import Array
 from ctrl_momentum.limits import max_step_size, noise_gain
-from ctrl_momentum.linear.spectral import mode_rates, stable_step_limit
+from ctrl_momentum.linear.spectral import mode_rates
+from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.momentum import HeavyBall, best_quadratic_rate
 from ctrl_momentum.problems.regression import checked_batch_size

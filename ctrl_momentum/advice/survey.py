@@ -66,7 +66,7 @@ class CurvatureSurvey:
     @property
     def is_saddle(self) -> bool:
         """Whether the point that stands for the minimiser is really a saddle or a maximum."""
-        return self.has_minimizer and self.spectrum.negative > 0
+        return self.has_minimizer and self.spectrum.negative > 0 and not self.spectrum.is_game
 
     @property
     def span(self) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Try a candidate setting in a real run, and say whether it worked."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -9,7 +10,7 @@ from ctrl_momentum.advice.safety import Candidate
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.runs.driver import run_rule
+from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.eligibility import gradient_work
 from ctrl_momentum.runs.run import distance
 
@@ -52,7 +53,9 @@ def run_trial(candidate: Candidate, case: Case, decay: float, steps: int, start:
     problem = case.problem
     affordable = min(_MOST_KEPT_NUMBERS / len(start), _MOST_JUDGING_WORK / gradient_work(problem, len(start)))
     kept = int(np.clip(affordable, _FEWEST_KEPT, _MOST_KEPT))
-    run = run_rule(method, case.source, method.start(start.copy()), steps, keep=math.ceil(steps / kept))
+    # The advice is for a constant setting, from rest.
+    source = dataclasses.replace(case.source, schedule=None, drift=None, state0=None, in_flight=None)
+    run = run_rule(method, source, method.start(start.copy()), steps, keep=math.ceil(steps / kept))
     if run.diverged:
         return Trial(method, rate, run.steps, math.inf, math.inf, works=False)
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ctrl_momentum.advice.case import has_single_loop, why_no_model
+from ctrl_momentum.advice.case import why_no_model
+from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.advice.safety import SAFE_MARGIN, safe_candidates, safe_step
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import InputError, one_of
@@ -97,6 +98,8 @@ def _build(kind: type[Method], parameters: dict[str, Any]) -> Method:
 
 def _curvature_range(survey: CurvatureSurvey) -> tuple[float, float]:
     """The curvatures to tune for. Where none is positive nothing converges, and only the scale matters."""
+    if not survey.spectrum.is_real:
+        raise InputError("the tunings are for real curvatures, and these are complex; sweep() maps the rate on them")
     if survey.spectrum.greatest > 0:
         return survey.span
     scale = abs(survey.spectrum.least) or 1.0

@@ -50,8 +50,8 @@ class Verdict:
         if not case.source.random and run.converged:
             return "converged"
         is_model_exact = case.problem.quadratic and case.has_own_model and not case.batches_unmodelled
-        if not is_model_exact:
-            if not case.source.random and never_settles(run, self._expected_rate):
+        if not is_model_exact or case.source.schedule is not None:
+            if not (case.source.random or case.changes_with_time and is_model_exact) and never_settles(run, self._expected_rate):
                 return "never settled"
             if self.measurement.swings_above_start:
                 return "swung above its starting loss"
@@ -78,6 +78,8 @@ class Verdict:
             return not (self.outcome == "diverged" or case.survey.is_saddle or self.measurement.swings_above_start)
         if self.outcome in _FAILURES:
             return False
+        if case.source.schedule is not None and prediction.stable is False and not case.survey.is_saddle:
+            return self._outlives_its_peak
         if case.batches_unmodelled and prediction.stable is not False:
             return None
         if prediction.doubt:
@@ -88,6 +90,14 @@ class Verdict:
         # A classifier's gradients are bounded, so rare bad batches only throw it about. The real run has decided.
         is_only_thrown = bool(case.batch_size) and not case.problem.quadratic and prediction.full_batch_rate < 1
         return is_only_thrown or prediction.stable
+
+    @property
+    def _outlives_its_peak(self) -> bool:
+        """Whether a schedule that is unstable at its peak comes back within the limit, and the run nearer than it began."""
+        comparison = self.measurement.comparison
+        assert comparison is not None
+        errors = comparison.actual_errors
+        return bool(comparison.predicted_rate <= 1 and errors[-1] < errors[0])
 
     @cached_property
     def name(self) -> str:

@@ -71,13 +71,15 @@ def _verdict_and_cause(verdict: Verdict) -> str:
     pace = f"The distance falls tenfold every {_count(steps_per_digit(prediction.rate))} steps"
     if not case.survey.has_minimizer:
         pace = "No minimiser is known, so that holds near the start only"
+    elif prediction.time_scope:
+        pace = f"{pace}, {prediction.time_scope}" if prediction.rate < 1 else f"That is {prediction.time_scope}"
     match verdict.name:
         case "unstable":
             return f"Unstable: {_cause_of_instability(verdict)}"
         case "no minimum":
             return f"No minimum: {case.survey.why_no_minimizer or 'every direction is flat, so nothing moves'}."
         case "not modelled":
-            cause = "the rule is not linear" if case.refusal else "the curvature at the minimiser is zero or undefined"
+            cause = "the rule has no linear model" if case.refusal else "the curvature at the minimiser is zero or undefined"
             return f"Not modelled: {cause}, so there are no poles or margins, only the real run."
         case "unknown" if case.batches_unmodelled:
             return f"Unknown: {_about_unmodelled_batches(verdict.measurement)}"
@@ -104,7 +106,7 @@ def _verdict_and_cause(verdict: Verdict) -> str:
             return (
                 f"Ringing: stable, but the mode at curvature {loop.curvature:.4g} oscillates with a period "
                 f"of {_count(loop.period)} steps and a damping ratio of {loop.slowest_damping:.2g}. "
-                f"{pace}. {cure} damps it."
+                f"{pace}." + f" {cure} damps it." * loop.is_single
             )
         case "sluggish":
             return (
@@ -144,13 +146,18 @@ def _cause_of_instability(verdict: Verdict) -> str:
     least_factor = prediction.margins.stable_factors[0]
     if least_factor > 1:
         cure = f"With this much momentum the step must be at least {least_factor:.4g} times as large."
+        if not (prediction.slowest_loop and prediction.slowest_loop.is_single):
+            cure = f"The gradient must be at least {least_factor:.4g} times as large."
     elif prediction.max_step_size > 0:
         cure = _step_limit(prediction)
     elif prediction.gain_margin > 0:
         cure = f"The gradient must be scaled by less than {prediction.gain_margin:.4g}."
+    elif curvature.imag or case.survey.spectrum.is_game:
+        cure = "No step size cures that: the field turns, or pushes away, by more than this rule can follow."
     else:
         cure = "No step size cures that; the momentum must be below 1."
-    return f"the mode at curvature {curvature:.4g} {growth}. {cure}"
+    when = f"{prediction.time_scope}, " if prediction.time_scope else ""
+    return f"{when}the mode at curvature {curvature:.4g} {growth}. {cure}"
 
 
 def _step_limit(prediction: Prediction) -> str:
@@ -168,11 +175,17 @@ def _about_model(verdict: Verdict) -> Iterator[str]:
         yield f"This rule has no linear model of its own; the rate and margins are those of {prediction.model}."
     elif case.refusal:
         yield f"{case.refusal}."
-    elif not prediction.loop_model:
-        yield f"The rate is taken over the period of {case.method.period} steps; a periodic rule has no margins."
+    elif (case.method.period or 1) > 1:
+        yield f"The rate and margins are taken over the period of {case.method.period} steps."
+    if prediction.model and case.peak_step is not None:
+        yield f"The rate, margins and step limit are for the schedule held at its peak, step {case.peak_step}: {case.held}."
+    if prediction.model and not prediction.model.period:
+        yield "The rule reads k, so the rate, margins and step limit are those of its limit as k grows."
+    if case.has_own_model and case.step_size is None and not case.changes_with_time:
+        yield 'There is no step limit, as no parameter is known as the step size. Name it: roles = {"step_size": ...}.'
     if verdict.name == "well damped" and (stiff := prediction.stiffest_loop) and stiff.rings:
         yield f"The stiffest mode does oscillate, with a period of {_count(stiff.period)} steps, but it is no slower."
-    if case.has_own_model and hidden_state_grows(case.method):
+    if case.has_own_model and hidden_state_grows(case.held):
         yield "A state that the iterate never feels grows without bound, and may overflow in a long run."
     if prediction.fixed_point_shift > 0:
         yield f"Weight decay moves the fixed point {prediction.fixed_point_shift:.4g} away from the minimiser."
@@ -180,6 +193,8 @@ def _about_model(verdict: Verdict) -> Iterator[str]:
 
 def _about_curvature(prediction: Prediction) -> Iterator[str]:
     case, spectrum = prediction.case, prediction.case.survey.spectrum
+    if spectrum.is_game:
+        yield "The gradient's Jacobian is not symmetric, as in a game, so the curvatures are its eigenvalues."
     if spectrum.flat and len(spectrum.curvatures):
         count = f"{spectrum.flat:,}" if spectrum.complete else "At least one"
         causes = "collinear features, such as one-hot levels, or more features than rows"
@@ -195,7 +210,7 @@ def _about_curvature(prediction: Prediction) -> Iterator[str]:
         yield f"The least curvature is at most {spectrum.least:.3g}; the greatest is {spectrum.greatest:.4g}."
     if not case.survey.has_minimizer:
         yield "The rate and margins use the curvature at the start, and training may change that."
-        if spectrum.negative:
+        if spectrum.negative and spectrum.is_real:
             yield f"The curvature there reaches down to {spectrum.least:.4g}, which only speeds the run away from it."
     elif not case.problem.quadratic and not math.isnan(prediction.max_step_at_start):
         yield (

@@ -236,7 +236,8 @@ def swings_above_start(run: Run) -> bool:
         return False
     # An odd stride sees both sides of a swing with period 2.
     stride = max(len(run.x) // (4 * _LATE_LOOKS), 1) | 1
+    x = run.x - run.drifted
     with np.errstate(all="ignore"):
-        first, *late = run.problem.value(np.vstack([run.x[0], run.x[::-stride][:_LATE_LOOKS]]))
+        first, *late = run.problem.value(np.vstack([x[0], x[::-stride][:_LATE_LOOKS]]))
     high = np.median(late) if run.source.batch_size else max(late)
     return bool(high > first + 1e-3 * abs(first) and (np.diff(late) > 0).any())

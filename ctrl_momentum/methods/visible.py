@@ -21,8 +21,8 @@ from ctrl_momentum.methods.transfer import over_period, transfer
 
 # The error allowed for in a coefficient, as a share of its polynomial: some 500 roundings.
 _NOISE = 1e-13
-# A pole on the unit circle is found this near it. One that is no farther out needs 1e11 steps to overflow.
-_ON_CIRCLE = 1e-9
+#: A pole on the unit circle is found this near it. One that is no farther out needs 1e11 steps to overflow.
+ON_CIRCLE = 1e-9
 
 
 def visible_rule(method: Method, purpose: str) -> Realization:
@@ -61,7 +61,7 @@ def hidden_poles(method: Method) -> Array:
 
 def hidden_state_grows(method: Method) -> bool:
     """Whether a mode that the figures leave out is unstable, so that a real run may overflow all the same."""
-    return bool(np.abs(hidden_poles(method)).max(initial=0) > 1 + _ON_CIRCLE)
+    return bool(np.abs(hidden_poles(method)).max(initial=0) > 1 + ON_CIRCLE)
 
 
 def may_hide(method: Method, phases: list[Realization]) -> Any:

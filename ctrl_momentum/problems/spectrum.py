@@ -97,6 +97,8 @@ class Spectrum(Result):
         """The part that a tuning can act on."""
         if self.greatest <= 0:
             raise InputError("the problem has no positive curvature, so no step size converges on it")
+        if not self.is_real and (self.curvatures.real >= 0).any():
+            return Spectrum(ascending(self.curvatures[self.curvatures.real >= 0]))
         if self.least > 0:
             return Spectrum(self.curvatures, complete=self.complete, uncertainty=self.uncertainty)
         return Spectrum(self.curvatures[self.curvatures > 0], complete=self.complete)

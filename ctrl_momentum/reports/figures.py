@@ -15,7 +15,7 @@ from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import SIZE
 
-NAMES = ("convergence", "ensemble", "path", "pole-map", "root-locus", "step", "bode", "nyquist", "region", "cascade")
+NAMES = ("convergence", "ensemble", "path", "pole-map", "root-locus", "poles", "step", "bode", "nyquist", "region", "cascade")
 # Each point of a pole map costs the cube of the delay.
 _MAX_MAPPED_DELAY = 100
 # Each point of a mini-batch limit is a search of its own, so the curve has few, most of them where it bends.
@@ -48,7 +48,7 @@ def panels(found: Assessment) -> Iterator[Panel]:
         yield Panel(
             "path", "The iterates, from the open circle, over the function.", lambda ax: run.plot(ax, kind="path")
         )
-    if model := found.prediction.loop_model:
+    if model := found.model:
         yield from (_labelled(panel, found.prediction.scope) for panel in _loop_panels(found, model))
 
 
@@ -67,7 +67,7 @@ def _labelled(panel: Panel, scope: str) -> Panel:
 
 def _region(found: Assessment, model: Method, momentum: str) -> StabilityRegion:
     """The map of stable settings, with the table's own limit over it where that is not simply the loop's."""
-    if found.refusal or not (found.case.has_batch_model or found.max_step_at_start < found.max_step_at_minimizer):
+    if found.refusal or found.case.changes_with_time or not (found.case.has_batch_model or found.max_step_at_start < found.max_step_at_minimizer):
         return stability_region(model, found.model_spectrum, found.delay)
     own = getattr(model, momentum)
     momenta = np.unique(np.r_[_LIMIT_MOMENTA, own])
@@ -79,15 +79,20 @@ def _region(found: Assessment, model: Method, momentum: str) -> StabilityRegion:
 
 def _loop_panels(found: Assessment, model: Method) -> Iterator[Panel]:
     spectrum, delay = found.model_spectrum, found.delay
-    m, L = spectrum.least, spectrum.greatest
+    # A game's curvatures do not lie along a line, so there are no maps over their range.
+    m, L = (spectrum.least, spectrum.greatest) if spectrum.is_real else spectrum.samples()[[0, -1]].tolist()
     momentum, count = model.momentum_name(), 100 if delay < 20 else 25
-    if delay <= _MAX_MAPPED_DELAY:
+    is_quick = delay * len(feedback_loop(model).rule.ports) <= _MAX_MAPPED_DELAY
+    if is_quick:
         if momentum:
             poles = pole_map(model, found.slowest[1], delay, **{momentum: np.linspace(0, 0.99, count)})
             yield Panel("pole-map", "The slowest mode's poles. Inside the circle is stable.", poles.plot)
-        span = np.geomspace(m, L, count) if 0 < m < L else np.linspace(min(m, 0), max(L, 0) or 1, count)
-        yield Panel("root-locus", "Each curvature has poles of its own.", pole_map(model, span, delay).plot)
-    loops = [feedback_loop(model, curvature, delay) for curvature in sorted({m, L})]
+        if spectrum.is_real:
+            span = np.geomspace(m, L, count) if 0 < m < L else np.linspace(min(m, 0), max(L, 0) or 1, count)
+            yield Panel("root-locus", "Each curvature has poles of its own.", pole_map(model, span, delay).plot)
+        elif slowest := found.prediction.slowest_loop:
+            yield Panel("poles", "The poles of the slowest mode.", slowest.plot)
+    loops = [feedback_loop(model, curvature, delay) for curvature in dict.fromkeys((m, L))]
 
     def step_responses(ax: Any) -> None:
         steps = max(int(loop.step_response().steps[-1]) for loop in loops)
@@ -95,11 +100,13 @@ def _loop_panels(found: Assessment, model: Method) -> Iterator[Panel]:
             loop.step_response(steps).plot(ax)
 
     yield Panel("step", "The least and the greatest curvature. The grey band is ±2 %.", step_responses)
-    if L:
+    if not spectrum.is_real:
+        return
+    if L and loops[-1].is_single:
         response = loops[-1].frequency_response()
         yield Panel("bode", "The open loop at the greatest curvature.", response.plot)
         yield Panel("nyquist", "The same loop in the complex plane.", lambda ax: response.plot(ax, kind="nyquist"))
-    if momentum and model.step_name() and L > 0 and delay <= _MAX_MAPPED_DELAY:
+    if momentum and model.step_name() and L > 0 and is_quick:
         caption = "The worse of the least and the greatest positive curvature."
         yield Panel("region", caption, _region(found, model, momentum).plot)
     try:

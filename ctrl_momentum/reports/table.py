@@ -19,6 +19,8 @@ def table_rows(found: Assessment) -> list[tuple[str, str]]:
     settings = {"delay": found.delay, "batch size": found.batch_size, "noise": found.noise}
     if any(settings.values()):
         rows.append(("Gradient", ", ".join(f"{name} {value:g}" for name, value in settings.items() if value)))
+    if not isinstance(found, NetworkAssessment) and found.prediction.time_scope:
+        rows.append(("Figures hold", found.prediction.time_scope))
     figures = _network_figures(found) if isinstance(found, NetworkAssessment) else _loop_figures(found)
     if not isinstance(found, NetworkAssessment):
         rows.append(("Curvature", _curvatures(found)))
@@ -32,6 +34,8 @@ def _curvatures(found: Assessment) -> str:
 
     least, greatest = map(with_error, (found.curvature_min, found.curvature_max), found.curvature_uncertainty)
     spectrum = found.terrain.spectrum
+    if not spectrum.is_real:
+        return spectrum.span
     return f"{least if spectrum.settled or spectrum.complete else 'not known'} to {greatest}"
 
 
