@@ -50,7 +50,7 @@ def certify(
         method = cm.tune(chosen.choice, cm.Quadratic([m, L]), delay=delay, **chosen.parameters())
         found = cm.certify(method, m, L, delay, function_class.lower(), memory)
     show_result(found, found.explanation, found.status == "certified", notes, json)
-    write_result(out, "certify", found, json, certificate=found)
+    write_result(out, "certify", found, json, {"certificate": found})
     return 0
 
 
@@ -73,10 +73,10 @@ def design(
     span: RangeOptions,
     source: ProblemOptions,
     function_class: Annotated[str, option("smooth (the default) or quadratic.", metavar="NAME")] = "smooth",
-    gain_margin: Annotated[float | None, option("The least gain margin. [default: 1.25]", metavar="G")] = None,
-    phase_margin: Annotated[float | None, option("The least phase margin.", metavar="DEGREES")] = None,
-    overshoot: Annotated[float | None, option("The most overshoot.", metavar="PERCENT")] = None,
-    noise_variance: Annotated[float | None, option("The most variance per unit of noise.", metavar="V")] = None,
+    gain_margin: Annotated[float | None, option("The least on the whole class. [default: 1.25]", metavar="G")] = None,
+    phase_margin: Annotated[float | None, option("The least local phase margin.", metavar="DEGREES")] = None,
+    overshoot: Annotated[float | None, option("The most local overshoot.", metavar="PERCENT")] = None,
+    noise_variance: Annotated[float | None, option("The most local variance per unit noise.", metavar="V")] = None,
     delay: Delay = 0,
     drift_order: Annotated[int, option("Track a minimiser that moves with this degree.", metavar="N")] = 0,
     family: Annotated[
@@ -106,14 +106,21 @@ def design(
     if pareto:
         with progress_bar("Designing") as progress:
             front = cm.pareto_front(m, L, pareto.lower().replace("-", "_"), progress=progress, **demands)
-        methods = [f"{value:.4g}: {found.method}" for value, found in zip(front.values, front.designs, strict=True)]
-        show_result(front, f"The best rate found at each {front.against}:", True, [*methods, *notes], json)
+        methods = [f"{value:.4g}: {each.method}" for value, each in zip(front.values, front.designs, strict=True)]
+        headline = f"The best rate found at each {front.scope[front.against]} {front.against}:"
+        show_result(front, headline, True, [*methods, *notes], json)
         write_result(out, "pareto", front, json)
         return
     with working("Designing"):
-        found = cm.design(m, L, **demands)
-    headline = f"This design meets every demand, and takes {found.slowdown:.3g} times the steps of the limit."
-    show_result(found, headline, True, [*found.assumptions, *notes], json, skip=("assumptions",))
+        best = cm.design(m, L, **demands)
+        proofs = {"certificate": best.certificate, "margin-certificate": best.margin_certificate}
+    show_result(best, _headline(best), True, [*best.assumptions, *notes], json, skip=("assumptions",))
     if not json:
-        show_verbatim("\n".join(["", found.code, *found.frameworks.values()]))
-    write_result(out, "design", found, json, found.certificate)
+        show_verbatim("\n".join(["", best.code, *best.frameworks.values()]))
+    write_result(out, "design", best, json, proofs)
+
+
+def _headline(best: "cm.Design") -> str:
+    local = [name.replace("_", " ") for name in best.specification.demands if best.scope[name] == "local"]
+    caveat = f" ({' and '.join(local)} only locally)" if local else ""
+    return f"This design meets every demand{caveat}, and takes {best.slowdown:.3g} times the steps of the limit."

@@ -58,8 +58,10 @@ def show_result(
     show(headline, good, rows, sentences)
 
 
-def write_result(out: Path | None, name: str, found: Any, json: bool, certificate: Any = None) -> None:
-    """With --out, write a result's figure and numbers, and its proof if it has one."""
+def write_result(
+    out: Path | None, name: str, found: Any, json: bool, certificates: dict[str, Any] | None = None
+) -> None:
+    """With --out, write a result's figure and numbers, and each of its certificates that has a proof, by name."""
     if out is None:
         return
     from ctrl_momentum.files.output import write_files
@@ -67,8 +69,9 @@ def write_result(out: Path | None, name: str, found: Any, json: bool, certificat
     from ctrl_momentum.results import to_json
 
     files = {out / f"{name}.png": render(found.plot), out / f"{name}.json": to_json(found).encode()}
-    if certificate and certificate.proof:
-        files[out / "certificate.json"] = certificate.to_bytes()
+    for stem, certificate in (certificates or {}).items():
+        if certificate and certificate.proof:
+            files[out / f"{stem}.json"] = certificate.to_bytes()
     write_files(files)
     if not json:
         show_verbatim(f"Wrote {', '.join(map(str, files))}")

@@ -100,11 +100,14 @@ def _design(found: Design, ax: Axes) -> None:
 
 
 @drawing.register
-def _front(found: ParetoFront, ax: Axes) -> None:
-    metric = METRICS[found.against]
-    ax.plot(found.values, found.rates, "o-", color=BLUE, label="fastest design found")
-    ax.axhline(found.designs[0].limit, color=GREY, ls=":", label="limit with no demands")
-    ax.set(xlabel=metric.label, ylabel="rate (factor per step)", xscale="log" if metric.logarithmic else "linear")
+def _front(front: ParetoFront, ax: Axes) -> None:
+    metric = METRICS[front.against]
+    ax.plot(front.values, front.rates, "o-", color=BLUE, label="fastest design found")
+    ax.axhline(front.designs[0].limit, color=GREY, ls=":", label="limit with no demands")
+    # On quadratics every figure is exact, so there is nothing to tell apart.
+    prefixes = {name: "" if scope == "exact" else f"{scope} " for name, scope in front.scope.items()}
+    ax.set(xlabel=prefixes[front.against] + metric.label, ylabel=prefixes["rate"] + "rate (factor per step)")
+    ax.set_xscale("log" if metric.logarithmic else "linear")
     ax.grid(alpha=0.3)
-    title(ax, f"What does a better {found.against.replace('_', ' ')} cost in speed?")
+    title(ax, f"What does a better {prefixes[front.against]}{front.against.replace('_', ' ')} cost in speed?")
     legend(ax)

@@ -8,20 +8,32 @@ import numpy as np
 
 from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.certificates.certificate import MAX_SIZE
-from ctrl_momentum.checks import InputError, finite, one_of
-from ctrl_momentum.linear.loop import feedback_loop
+from ctrl_momentum.checks import Array, InputError, finite, one_of
+from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.methods.filters import Compensator
 from ctrl_momentum.methods.momentum import GradientDescent, HeavyBall, Nesterov, TripleMomentum
 from ctrl_momentum.synthesis.controllers import drift_controller, interleaved, momentum_compensator
+from ctrl_momentum.synthesis.margin import ProvedMargin, prove_margin
 from ctrl_momentum.synthesis.result import Design, ParetoFront
-from ctrl_momentum.synthesis.search import Found, Search
+from ctrl_momentum.synthesis.search import Candidate, Search
 from ctrl_momentum.synthesis.specification import DEMANDS, FAMILIES, InfeasibleError, Specification
 
+# Runs that take turns multiply the states. These bound the time that their analysis and their certificate take.
 _MAX_INTERLEAVED_STATES = 44
 _MAX_CERTIFIED_SIZE = min(MAX_SIZE, 26)
+#: A known optimum with a slowdown under this is at the limit, so a search cannot improve on it.
+_AT_THE_LIMIT = 1 + 1e-4
+#: A searched method must beat a known optimum by this share of 1 − rate, or the tidier one is kept.
+_WORTHWHILE_GAIN = 1e-5
+#: A known optimum is tuned for this much more gain margin than is demanded, so that round-off cannot cost it that.
+_MARGIN_SLACK = 1e-9
+#: At m = L the drift controller degenerates to rate 0, so its range is at least this wide.
+_MIN_DRIFT_CONDITION = 1 + 1e-6
+#: The curvatures at which a design is checked. A rule with many states gets fewer, since each loop is slow.
+_SAMPLES, _FEW_SAMPLES, _MANY_STATES = 33, 9, 12
 
 
 def design(
@@ -42,10 +54,12 @@ def design(
     ----------
     function_class
         "smooth", for a rate that is proved on all m-strongly convex, L-smooth functions; or "quadratic".
-    gain_margin, phase_margin
-        The least factor, and the least degrees. A gain margin of 1 asks only for stability.
-    overshoot, noise_variance
-        The most percent, and the most variance of the iterate per unit variance of gradient noise.
+    gain_margin
+        The method must converge on the whole class with its gradient scaled by any factor from 1 to this. On smooth
+        functions that is proved. A gain margin of 1 asks only for stability.
+    phase_margin, overshoot, noise_variance
+        The least degrees, the most percent, and the most variance of the iterate per unit variance of gradient noise.
+        They are exact on quadratics. On smooth functions they are local: they hold only near the minimiser.
     drift_order
         Track, with no steady error, a minimiser that moves as a polynomial of this degree.
     family
@@ -66,21 +80,23 @@ def design(
     )
     if spec.drift_order and family != "any":
         raise InfeasibleError(f"drift_order is in the way: it needs a second integrator, which family {family!r} lacks")
-    if found := _best(spec):
-        return found
+    if best := _best(spec):
+        return best
     raise InfeasibleError(_obstacle(spec))
 
 
 def _best(spec: Specification) -> Design | None:
     """The fastest candidate that the independent analysis bears out."""
-    known = [found for method, depth in _closed_forms(spec) if (found := _verified(spec, method, depth))]
-    best = min(known, key=lambda found: found.rate, default=None)
-    if best and best.slowdown < 1 + 1e-4:
-        return best
-    for (rate, method), depth in sorted(_searched(spec), key=lambda pair: pair[0].rate):
-        if (best is None or rate < best.rate - 1e-5 * (1 - best.rate)) and (found := _verified(spec, method, depth)):
-            return found if best is None or found.rate < best.rate else best
-    return best
+    known = (_verified(spec, method, memory) for method, memory in _closed_forms(spec))
+    best_known = min(filter(None, known), key=lambda design: design.rate, default=None)
+    if best_known and best_known.slowdown < _AT_THE_LIMIT:
+        return best_known
+    for candidate, memory in sorted(_searched(spec), key=lambda pair: pair[0].rate):
+        if best_known and candidate.rate >= best_known.rate - _WORTHWHILE_GAIN * (1 - best_known.rate):
+            break
+        if searched := _verified(spec, candidate.method, memory):
+            return searched if best_known is None or searched.rate < best_known.rate else best_known
+    return best_known
 
 
 def _can_interleave(spec: Specification, states: int) -> bool:
@@ -91,66 +107,98 @@ def _can_interleave(spec: Specification, states: int) -> bool:
 
 
 def _closed_forms(spec: Specification) -> Iterator[tuple[Method, int | None]]:
-    """The known optima, each with the memory that its certificate needs."""
-    m, L, looks = spec.m, spec.L, FAMILIES[spec.family]
-    # Polyak's tuning for [m, wider] has a gain margin at L of (wider + m)/L.
-    wider = max(L, spec.gain_margin * L * (1 + 1e-9) - m)
-    method: Method
+    """The known optima, adapted to the delay, each with the memory that its certificate needs."""
+    for method in _optima_without_delay(spec):
+        if not spec.delay:
+            yield method, None
+        elif _can_interleave(spec, len(method.states)):
+            if not isinstance(method, Compensator):
+                method = momentum_compensator(*momentum_form(method).parameters.values())
+            yield interleaved(method, spec.delay), spec.delay + 1
+
+
+def _optima_without_delay(spec: Specification) -> Iterator[Method]:
+    m, L = spec.m, spec.L
+    look_aheads = FAMILIES[spec.family]
+    smooth = spec.function_class == "smooth"
+    # Polyak's tuning for [m, wider] has a gain margin at L of (wider + m)/L, and so has descent's.
+    wider = max(L, spec.gain_margin * L * (1 + _MARGIN_SLACK) - m)
     if spec.drift_order:
-        if spec.function_class == "smooth":
-            return
-        method = drift_controller(m, max(wider, m * (1 + 1e-6)), spec.drift_order + 1)
-    elif spec.family == "gradient-descent":
-        method = GradientDescent.optimal(m, wider)
-    elif spec.function_class == "smooth":
-        method = TripleMomentum.optimal(m, L) if None in looks else GradientDescent.optimal(m, wider)
+        if not smooth:
+            yield drift_controller(m, max(wider, m * _MIN_DRIFT_CONDITION), spec.drift_order + 1)
+    elif smooth and None in look_aheads:
+        yield TripleMomentum.optimal(m, L)
+        if spec.needs_margin_proof:
+            yield TripleMomentum.optimal(m, spec.gain_margin * L)
+    elif smooth or spec.family == "gradient-descent":
+        yield GradientDescent.optimal(m, wider)
+    elif look_aheads == ("beta",):
+        yield Nesterov.optimal(m, L)
     else:
-        method = Nesterov.optimal(m, L) if looks == ("beta",) else HeavyBall.optimal(m, wider)
-    if not spec.delay:
-        yield method, None
-    elif _can_interleave(spec, len(method.states)):
-        if not isinstance(method, Compensator):
-            method = momentum_compensator(*momentum_form(method).parameters.values())
-        yield interleaved(method, spec.delay), spec.delay + 1
+        yield HeavyBall.optimal(m, wider)
 
 
-def _searched(spec: Specification) -> Iterator[tuple[Found, int | None]]:
+def _searched(spec: Specification) -> Iterator[tuple[Candidate, int | None]]:
+    """The winner of each search, with the memory that its certificate needs."""
     if spec.delay and _can_interleave(spec, 2 + spec.drift_order):
-        found = Search(dataclasses.replace(spec, delay=0), None, on_query=True).run()
-        if found and isinstance(found.method, Compensator):
-            yield Found(found.rate ** (1 / (spec.delay + 1)), interleaved(found.method, spec.delay)), spec.delay + 1
+        copies = spec.delay + 1
+        undelayed = Search(dataclasses.replace(spec, delay=0), None, on_query=True).run()
+        if undelayed and isinstance(undelayed.method, Compensator):
+            yield Candidate(undelayed.rate ** (1 / copies), interleaved(undelayed.method, spec.delay)), copies
     for look_ahead in FAMILIES[spec.family]:
-        if found := Search(spec, look_ahead).run():
-            yield found, None
+        if candidate := Search(spec, look_ahead).run():
+            yield candidate, None
 
 
-def _verified(spec: Specification, method: Method, depth: int | None) -> Design | None:
+def _verified(spec: Specification, method: Method, memory: int | None) -> Design | None:
     """The design, if `feedback_loop` and `certify` find that `method` meets the specification."""
-    curvatures = spec.spectrum.samples(33 if len(method.states) < 12 else 9)
+    curvatures = spec.spectrum.samples(_SAMPLES if len(method.states) < _MANY_STATES else _FEW_SAMPLES)
     loops = [feedback_loop(method, curvature, spec.delay) for curvature in curvatures]
     if not all(loop.stable and loop.integrators > spec.drift_order for loop in loops):
         return None
+    figures = _local_figures(spec, method, loops)
+    if spec.shortfall(figures) > 0:
+        return None
+    certificate, margin = None, None
+    if spec.function_class == "smooth":
+        certificate = certify(method, spec.m, spec.L, spec.delay, memory=memory)
+        if certificate.rate is None:
+            return None
+        rate = certificate.rate
+        margin = ProvedMargin(1.0, certificate)
+        if spec.needs_margin_proof:
+            margin = prove_margin(method, spec, spec.gain_margin, memory)
+        if margin is None:
+            return None
+    else:
+        rate = local_rate(method, curvatures, spec.delay)
+    return Design(
+        method,
+        spec,
+        rate,
+        local_gain_margin=figures["gain_margin"],
+        phase_margin=figures["phase_margin"],
+        overshoot=figures["overshoot"],
+        noise_variance=figures["noise_variance"],
+        certificate=certificate,
+        assumptions=tuple(_assumptions(spec, is_interleaved=memory is not None)),
+        _demanded_margin=margin,
+    )
+
+
+def _local_figures(spec: Specification, method: Method, loops: list[FeedbackLoop]) -> dict[str, float]:
+    """The worst of each figure over the quadratics in [m, L]."""
     figures = {
         "gain_margin": min(loop.margins.gain for loop in loops),
         "phase_margin": min(loop.margins.phase for loop in loops),
         "overshoot": max(loop.step_info().overshoot for loop in loops),
         "noise_variance": max(loop.noise_variance for loop in loops),
     }
-    # A demand must hold between the samples too.
+    # A demand must hold between the samples too. The gain margin is least at an end of the range, which is a sample.
     for name in set(spec.demands) - {"gain_margin"}:
-        figures[name] = DEMANDS[name] * min(
-            DEMANDS[name] * v for v in (figures[name], spec.measure(method, name, True))
-        )
-    if spec.shortfall(figures) > 0:
-        return None
-    rate, certificate = local_rate(method, curvatures, spec.delay), None
-    if spec.function_class == "smooth":
-        certificate = certify(method, spec.m, spec.L, spec.delay, memory=depth)
-        if certificate.rate is None:
-            return None
-        rate = certificate.rate
-    assumptions = _assumptions(spec, is_interleaved=depth is not None)
-    return Design(method, spec, rate, **figures, certificate=certificate, assumptions=tuple(assumptions))
+        worse = min if DEMANDS[name] > 0 else max
+        figures[name] = worse(figures[name], spec.measure(method, name, compiled=True))
+    return figures
 
 
 def _assumptions(spec: Specification, is_interleaved: bool) -> Iterator[str]:
@@ -165,6 +213,11 @@ def _assumptions(spec: Specification, is_interleaved: bool) -> Iterator[str]:
         yield f"The delay is a constant {spec.delay} steps."
     if spec.drift_order:
         yield f"The minimiser moves as a polynomial of degree {spec.drift_order} at most, at constant curvature."
+    if spec.function_class == "smooth":
+        yield (
+            "The rate and the gain margin are proved on all such functions. The phase margin, overshoot and noise "
+            "variance are local: they hold on quadratics and near the minimiser, and can be far worse elsewhere."
+        )
 
 
 def _obstacle(spec: Specification) -> str:
@@ -175,11 +228,13 @@ def _obstacle(spec: Specification) -> str:
         for name, value in (("drift_order", 0), ("delay", 0), ("family", "any"))
         if getattr(spec, name) != value
     }
+    # The gain margin is tried last, since it is demanded by default and so is seldom what the user meant to test.
     for name in sorted(relaxed, key=lambda name: name == "gain_margin"):
-        if found := _best(dataclasses.replace(spec, **{name: relaxed[name]})):
-            reached = f" and has {name} {getattr(found, name):.4g}" if name in DEMANDS else ""
-            demand = f"{name} = {getattr(spec, name)}"
-            return f"{demand} is in the way: without it, a design reaches rate {found.rate:.6g}{reached}"
+        if best := _best(dataclasses.replace(spec, **{name: relaxed[name]})):
+            reached = f"reaches rate {best.rate:.6g}"
+            if name in DEMANDS:
+                reached += f" and has {name} {getattr(best, name):.4g} ({best.scope[name]})"
+            return f"{name} = {getattr(spec, name)} is in the way: without it, a design {reached}"
     return f"{' and '.join(relaxed) or 'm and L'} are in the way: dropping any one of them is not enough"
 
 
@@ -194,7 +249,8 @@ def pareto_front(
     """The best rate at each of several levels of one demand, with the other arguments of `design` kept.
 
     `against` is "noise_variance", "gain_margin", "phase_margin" or "overshoot". By default its `values` run from
-    what the fastest design has anyway to much tighter.
+    what the fastest design has anyway to much tighter. On smooth functions a gain margin is proved, and the other
+    three are local, as the result's `scope` says.
     """
     if one_of("against", against, DEMANDS) in demands:
         raise InputError(f"{against} is what the front varies; give its levels as values=")
@@ -202,18 +258,24 @@ def pareto_front(
         demands[against] = 1
     designs = [design(m, L, **demands)]
     free = getattr(designs[0], against)
-    usual = {
+    levels = _usual_levels(against, free) if values is None else finite("values", values)
+    loosest_first = np.unique(levels)[:: DEMANDS[against]]
+    for done, level in enumerate(loosest_first):
+        if progress:
+            progress(done, len(loosest_first))
+        demand: dict[str, Any] = {against: float(level)}
+        if tighter := _best(dataclasses.replace(designs[0].specification, **demand)):
+            # A tighter design that is no slower makes the looser ones pointless.
+            designs = [looser for looser in designs if looser.rate < tighter.rate]
+            designs.append(tighter)
+    return ParetoFront(against, tuple(designs))
+
+
+def _usual_levels(demand: str, free: float) -> Array:
+    """Six levels, from just past what the fastest design has for `free` to about the most that anyone asks."""
+    return {
         "noise_variance": free * np.geomspace(0.6, 0.01, 6),
         "gain_margin": free * np.geomspace(1.2, 8, 6),
         "phase_margin": np.linspace(free, max(80, free), 7)[1:],
         "overshoot": np.linspace(free, 0, 7)[1:],
-    }
-    levels = np.unique(usual[against] if values is None else finite("values", values))[:: DEMANDS[against]]
-    for done, level in enumerate(levels):
-        if progress:
-            progress(done, len(levels))
-        tighter: dict[str, Any] = {against: float(level)}
-        if found := _best(dataclasses.replace(designs[0].specification, **tighter)):
-            # A tighter design that is no slower makes the looser ones pointless.
-            designs = [*(looser for looser in designs if looser.rate < found.rate), found]
-    return ParetoFront(against, tuple(designs))
+    }[demand]

@@ -1,5 +1,6 @@
 """Look for the fastest method of a family that meets a specification."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,114 +14,230 @@ from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.momentum import GeneralMomentum, GradientDescent, HeavyBall, Nesterov, TripleMomentum
 from ctrl_momentum.synthesis.controllers import momentum_compensator
-from ctrl_momentum.synthesis.specification import Specification
+from ctrl_momentum.synthesis.margin import prove_margin
+from ctrl_momentum.synthesis.specification import DEMANDS, Specification
 
-_HOPELESS = 1e4
-# A hair of slack, so that the final check, which takes another route, agrees.
+# The costs of points that have no rate, worst first. All are far above the cost of any point that has one.
+_UNSTABLE, _UNPROVED, _SKIPPED = 1e4, 5e3, 2.5e3
+#: An unstable point costs more by its rate, which leads a simplex back. Beyond this rate, all are alike.
+_MAX_TELLING_RATE = 10
+#: Missing a demand by 1 % costs as much as 35 % more steps, so that it never pays.
+_PENALTY_WEIGHT = 30
+#: A hair of slack, so that the final check, which takes another route, agrees.
 _SLACK = 1e-7
+#: A seed whose local rate costs this much more than the best seed so far is not worth a certificate.
+_SEED_ALLOWANCE = 0.3
+#: The search ranks by quick certificates. The winner gets a full one afterwards.
+_QUICK_MEMORY, _QUICK_TOLERANCE = 2, 1e-3
+
+# Bounds on a point's coordinates, which keep the step above 0, β inside (−1, 1), and γ finite and above −1/2.
+_MAX_BACK_OFF, _MAX_MOMENTUM, _MIN_BETA, _LEAD_RANGE = 60, 25, -0.99, (-0.47, 12)
+
+#: How much further to back off, in turn, from a step whose gain margin has no proof: from 0.1 % to a factor of 60.
+_RETREATS = 1e-3 * 4.0 ** np.arange(7)
+#: The bisections that follow. Few will do, since the retreat, and so its error, shrinks as the simplex closes in.
+_RETREAT_BISECTIONS = 3
+#: The cost of a unit of retreat. Without one, all steps past the edge would tie, and the simplex would not close in.
+_RETREAT_WEIGHT = 0.1
 
 
-class Found(NamedTuple):
+class Candidate(NamedTuple):
     rate: float
     method: Method
 
 
-class Search:
-    """Nelder-Mead over (share of the stable step, β, γ, corner), from the best of many seeds.
+class _Trial(NamedTuple):
+    cost: float
+    point: Array
 
-    The step is measured down from the largest that keeps the gain margin, so that demand holds by construction.
-    The others are penalties. With `on_query`, methods are built as compensators, whose iterate is the query point.
+
+class _Effort(NamedTuple):
+    """How hard to search: the seeds to descend from, the sizes at which to reopen the simplex, and when to stop."""
+
+    starts: int
+    reopenings: tuple[float, ...]
+    evaluations_per_coordinate: int
+    tolerance: float
+
+
+_FIRST_SIMPLEX = 0.25
+#: On smooth functions each evaluation takes a certificate, so there are fewer of them.
+_EFFORTS = {"smooth": _Effort(1, (0.05,), 30, 1e-3), "quadratic": _Effort(3, (0.1, 0.02), 80, 1e-6)}
+
+
+class Search:
+    """Nelder-Mead from the best of many seeds, over points (back-off, momentum, lead, corner).
+
+    The step is exp(−back-off) times the largest that keeps the local gain margin. On smooth functions it then retreats
+    until that margin is proved. So this demand holds by construction, and the others are penalties.
+    β is 1 − exp(−momentum), γ is sinh(lead), and each further integrator has its zero at 1 − exp(−corner).
+    With `on_query`, methods are built as compensators, whose iterate is the query point.
     """
 
     def __init__(self, spec: Specification, look_ahead: str | None, on_query: bool = False) -> None:
-        self.spec, self.look_ahead, self.on_query = spec, look_ahead, on_query or spec.drift_order > 0
+        self.spec = spec
+        self.look_ahead = look_ahead
+        self.on_query = on_query or spec.drift_order > 0
         self.descent = spec.family == "gradient-descent"
+        self.effort = _EFFORTS[spec.function_class]
         self.free = np.array([True, not self.descent, look_ahead is None, spec.drift_order > 0])
         self.penalised = [name for name in spec.demands if name != "gain_margin"]
         # Two-pole rates are cheap in plain Python. Anything more repays loading the kernels.
         self.compiled = bool(self.penalised or spec.delay or spec.drift_order)
-        self.best: Found | None = None
+        self.retreats = False
+        self.best: Candidate | None = None
 
-    def _build(self, step: float, point: Array) -> Method:
-        beta = 0.0 if self.descent else 1 - math.exp(-min(point[1], 25))
-        beta = max(beta, -0.99 if self.look_ahead is None else 0.0)
-        gamma = {"none": 0.0, "beta": beta, None: math.sinh(np.clip(point[2], -0.47, 12))}[self.look_ahead]
-        if self.on_query:
-            return momentum_compensator(step, beta, gamma, self.spec.drift_order + 1, math.exp(-abs(point[3])))
-        if self.look_ahead is None:
-            return GeneralMomentum(step, beta, gamma)
-        return GradientDescent(step) if self.descent else (Nesterov if gamma else HeavyBall)(step, beta)
-
-    def _method_at(self, point: Array) -> Method | None:
-        edges = feedback_loop(self._build(1.0, point), 1.0, self.spec.delay).stable_curvatures()
-        if not len(edges):
-            return None
-        top = edges[-1] / (self.spec.L * self.spec.gain_margin) * (1 - _SLACK)
-        return self._build(top * math.exp(-min(abs(point[0]), 60)), point)
-
-    def _cost(self, point: Array, skip_above: float = math.inf) -> float:
-        """The logarithm of the time constant, plus the penalties."""
-        spec, method = self.spec, self._method_at(point)
-        rate = spec.measure(method, "rate", self.compiled) if method else math.inf
-        if method is None or rate >= 1:
-            return _HOPELESS + min(rate, 10)
-        figures = {name: spec.measure(method, name, self.compiled) for name in self.penalised}
-        figures = {
-            name: value * (1 - _SLACK if name == "phase_margin" else 1 + _SLACK) for name, value in figures.items()
-        }
-        penalty = 30 * spec.shortfall({**figures, "gain_margin": math.inf})
-        # The local rate is a lower bound, so a seed that is already too slow needs no certificate.
-        if spec.function_class == "smooth" and penalty - math.log1p(-rate) < skip_above:
-            certified = certify(method, spec.m, spec.L, spec.delay, memory=2, tolerance=1e-3).rate
-            if certified is None:
-                return _HOPELESS / 2
-            rate = certified
-        elif spec.function_class == "smooth":
-            return _HOPELESS / 4
-        if not penalty and (self.best is None or rate < self.best.rate):
-            self.best = Found(rate, method)
-        return penalty - math.log1p(-rate)
-
-    def _seeds(self) -> Iterator[Array]:
-        spec = self.spec
-        triple = TripleMomentum.optimal(spec.m, spec.L * spec.gain_margin)
-        reach = -math.log(1 - triple.beta)
-        backs = (0.0, 0.3, 1.0, 2.5, 5.0, 9.0, 16.0)
-        leads = (0.0, math.asinh(triple.gamma), 0.9, 2.0, 3.5) if self.look_ahead is None else (0.0,)
-        memories = (0.0,) if self.descent else (reach, 0.7 * reach, 0.35 * reach, 0.0, reach + 0.7, reach + 2)
-        for back in backs:
-            for memory in memories:
-                for lead in leads:
-                    for slower in (1.5, 4.0) if spec.drift_order else (0.0,):
-                        yield np.array([back, memory, lead, slower + back + math.log(spec.L / spec.m) - memory])
-
-    def run(self) -> Found | None:
+    def run(self) -> Candidate | None:
         """The fastest method met that satisfies every demand."""
-        ranked: list[tuple[float, Array]] = []
-        for seed in self._seeds():
-            ranked.append((self._cost(seed, min((cost for cost, _ in ranked), default=math.inf) + 0.3), seed))
-        ranked.sort(key=lambda pair: pair[0])
-        smooth = self.spec.function_class == "smooth"
-        ends = [self._descend(seed, 0.25) for cost, seed in ranked[: 1 if smooth else 3] if cost < _HOPELESS / 4]
-        if ends:
-            # A simplex collapses on the ridges of a minimax problem, so it is opened again.
-            _, point = min(ends, key=lambda pair: pair[0])
-            for size in (0.05,) if smooth else (0.1, 0.02):
-                _, point = self._descend(point, size)
+        # Proving the margin at every point doubles the time, and the winner without that often has the proof anyway.
+        self._explore()
+        if self.best and self.spec.needs_margin_proof and not self._has_proved_margin(self.best.method):
+            self.best, self.retreats = None, True
+            self._explore()
         return self.best
 
-    def _descend(self, start: Array, size: float) -> tuple[float, Array]:
+    def _explore(self) -> None:
+        starts = self._ranked_seeds()[: self.effort.starts]
+        ends = [self._descend(start.point, _FIRST_SIMPLEX) for start in starts if start.cost < _SKIPPED]
+        if ends:
+            end = min(ends, key=lambda trial: trial.cost)
+            # A simplex collapses on the ridges of a minimax problem, so it is opened again.
+            for size in self.effort.reopenings:
+                end = self._descend(end.point, size)
+
+    def _seeds(self) -> Iterator[Array]:
+        """A coarse grid round triple momentum, from the largest step to very small ones."""
+        spec = self.spec
+        triple = TripleMomentum.optimal(spec.m, spec.L * spec.gain_margin)
+        usual = -math.log(1 - triple.beta)
+        back_offs = (0.0, 0.3, 1.0, 2.5, 5.0, 9.0, 16.0)
+        momenta = (0.0,) if self.descent else (usual, 0.7 * usual, 0.35 * usual, 0.0, usual + 0.7, usual + 2)
+        leads = (0.0, math.asinh(triple.gamma), 0.9, 2.0, 3.5) if self.look_ahead is None else (0.0,)
+        # A further integrator must be slower than the loop at curvature m.
+        separations = (1.5, 4.0) if spec.drift_order else (0.0,)
+        for back_off, momentum, lead, separation in itertools.product(back_offs, momenta, leads, separations):
+            corner = separation + back_off + math.log(spec.L / spec.m) - momentum
+            yield np.array([back_off, momentum, lead, corner])
+
+    def _ranked_seeds(self) -> list[_Trial]:
+        trials = []
+        least_cost = math.inf
+        for seed in self._seeds():
+            cost = self._cost(seed, skip_above=least_cost + _SEED_ALLOWANCE)
+            least_cost = min(least_cost, cost)
+            trials.append(_Trial(cost, seed))
+        return sorted(trials, key=lambda trial: trial.cost)
+
+    def _descend(self, start: Array, size: float) -> _Trial:
         def placed(free: Array) -> Array:
             point = start.copy()
             point[self.free] = free
             return point
 
-        count, smooth = int(self.free.sum()), self.spec.function_class == "smooth"
+        count = int(self.free.sum())
         options = {
             "initial_simplex": start[self.free] + size * np.eye(count + 1, count, -1),
-            "maxfev": (30 if smooth else 80) * count,
-            "xatol": 1e-3 if smooth else 1e-6,
-            "fatol": 1e-3 if smooth else 1e-6,
+            "maxfev": self.effort.evaluations_per_coordinate * count,
+            "xatol": self.effort.tolerance,
+            "fatol": self.effort.tolerance,
         }
-        found = minimize(lambda free: self._cost(placed(free)), start[self.free], method="Nelder-Mead", options=options)
-        return found.fun, placed(found.x)
+        end = minimize(lambda free: self._cost(placed(free)), start[self.free], method="Nelder-Mead", options=options)
+        return _Trial(end.fun, placed(end.x))
+
+    def _cost(self, point: Array, skip_above: float = math.inf) -> float:
+        """The logarithm of the time constant, plus the penalties."""
+        spec = self.spec
+        step = self._step_at(point)
+        if step is None:
+            return _UNSTABLE + _MAX_TELLING_RATE
+        method = self._build(step, point)
+        rate = spec.measure(method, "rate", self.compiled)
+        if rate >= 1:
+            return _UNSTABLE + min(rate, _MAX_TELLING_RATE)
+        penalty = self._penalty(method)
+        if spec.function_class == "quadratic":
+            return self._record(method, rate, penalty)
+        # The local rate is a lower bound, so a seed that is already too slow needs no certificate.
+        if not penalty - math.log1p(-rate) < skip_above:
+            return _SKIPPED
+        return self._proved_cost(step, point, penalty)
+
+    def _proved_cost(self, step: float, point: Array, penalty: float) -> float:
+        """The cost by the certified rate, at the nearest step that has a proved gain margin."""
+        spec = self.spec
+        retreat = self._retreat(step, point) if self.retreats else 0.0
+        if retreat is None:
+            return _UNPROVED
+        method = self._build(step * math.exp(-retreat), point)
+        if retreat:
+            penalty = self._penalty(method)
+        rate = certify(method, spec.m, spec.L, spec.delay, memory=_QUICK_MEMORY, tolerance=_QUICK_TOLERANCE).rate
+        if rate is None:
+            return _UNPROVED
+        return self._record(method, rate, penalty) + _RETREAT_WEIGHT * retreat
+
+    def _retreat(self, step: float, point: Array) -> float | None:
+        """About the least r for which step·exp(−r) has a proof of the gain margin, or None if there is none."""
+
+        def is_proved(retreat: float) -> bool:
+            return self._has_proved_margin(self._build(step * math.exp(-retreat), point))
+
+        if is_proved(0.0):
+            return 0.0
+        too_little = 0.0
+        for enough in _RETREATS.tolist():
+            if is_proved(enough):
+                break
+            too_little = enough
+        else:
+            return None
+        for _ in range(_RETREAT_BISECTIONS if too_little else 0):
+            middle = math.sqrt(too_little * enough)
+            if is_proved(middle):
+                enough = middle
+            else:
+                too_little = middle
+        return enough
+
+    def _has_proved_margin(self, method: Method) -> bool:
+        return prove_margin(method, self.spec, self.spec.gain_margin, _QUICK_MEMORY) is not None
+
+    def _penalty(self, method: Method) -> float:
+        figures = {"gain_margin": math.inf}
+        for name in self.penalised:
+            figures[name] = self.spec.measure(method, name, self.compiled) * (1 - DEMANDS[name] * _SLACK)
+        return _PENALTY_WEIGHT * self.spec.shortfall(figures)
+
+    def _record(self, method: Method, rate: float, penalty: float) -> float:
+        """Keep the method if it is the best so far, and return its cost."""
+        if not penalty and (self.best is None or rate < self.best.rate):
+            self.best = Candidate(rate, method)
+        return penalty - math.log1p(-rate)
+
+    def _step_at(self, point: Array) -> float | None:
+        """The point's step size, or None if no step makes its loop stable."""
+        spec = self.spec
+        stable_ranges = feedback_loop(self._build(1.0, point), 1.0, spec.delay).stable_curvatures()
+        if not len(stable_ranges):
+            return None
+        largest_step = stable_ranges[-1] / (spec.L * spec.gain_margin) * (1 - _SLACK)
+        back_off = min(abs(point[0]), _MAX_BACK_OFF)
+        return largest_step * math.exp(-back_off)
+
+    def _build(self, step: float, point: Array) -> Method:
+        _, momentum, lead, corner = point
+        beta = 0.0 if self.descent else 1 - math.exp(-min(momentum, _MAX_MOMENTUM))
+        if self.look_ahead is None:
+            beta = max(beta, _MIN_BETA)
+            gamma = math.sinh(np.clip(lead, *_LEAD_RANGE))
+        else:
+            # The frameworks refuse a negative momentum.
+            beta = max(beta, 0.0)
+            gamma = beta if self.look_ahead == "beta" else 0.0
+        if self.on_query:
+            return momentum_compensator(step, beta, gamma, self.spec.drift_order + 1, math.exp(-abs(corner)))
+        if self.look_ahead is None:
+            return GeneralMomentum(step, beta, gamma)
+        if self.descent:
+            return GradientDescent(step)
+        return Nesterov(step, beta) if gamma else HeavyBall(step, beta)

@@ -28,6 +28,12 @@ FAMILIES = {
 DEMANDS = {"gain_margin": 1, "phase_margin": 1, "overshoot": -1, "noise_variance": -1}
 MAX_DELAY = {"smooth": 10, "quadratic": 50}
 MAX_DRIFT_ORDER = 2
+#: The figures that a certificate can extend from quadratics to all smooth functions.
+_PROVABLE = ("rate", "gain_margin")
+#: Beyond this L/m, too few digits of 1 − rate are left to rank methods by.
+_MAX_CONDITION = 1e10
+#: What an infinite or undefined figure adds to the shortfall: as much as missing the demand by a factor of 5e21.
+_INFINITE_MISS = 50.0
 
 
 class InfeasibleError(InputError):
@@ -62,7 +68,7 @@ class Specification:
             positive("noise_variance", self.noise_variance)
         object.__setattr__(self, "delay", whole("delay", self.delay, most=MAX_DELAY[self.function_class]))
         object.__setattr__(self, "drift_order", whole("drift_order", self.drift_order, most=MAX_DRIFT_ORDER))
-        if 1e10 * self.m < self.L:
+        if _MAX_CONDITION * self.m < self.L:
             raise InputError(f"L/m is {self.L / self.m:g}; the limit for a design is 1e10")
 
     @cached_property
@@ -70,6 +76,19 @@ class Specification:
         """The demands that were made, apart from mere stability."""
         made = {name: getattr(self, name) for name in DEMANDS if getattr(self, name) is not None}
         return {name: value for name, value in made.items() if (name, value) != ("gain_margin", 1)}
+
+    @property
+    def needs_margin_proof(self) -> bool:
+        """Whether a gain margin is demanded on a class for which stable poles do not settle it."""
+        return self.function_class == "smooth" and "gain_margin" in self.demands
+
+    @property
+    def scope(self) -> dict[str, str]:
+        """Where each figure holds: "proved" or "exact" on the whole class, or only "local"."""
+        figures = ("rate", *DEMANDS)
+        if self.function_class == "quadratic":
+            return dict.fromkeys(figures, "exact")
+        return {name: "proved" if name in _PROVABLE else "local" for name in figures}
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -91,6 +110,11 @@ class Specification:
         """By how much these figures miss the demands, each as a share of its size; 0 if they meet them all."""
         total = 0.0
         for name, demand in self.demands.items():
-            missed = DEMANDS[name] * (demand - figures[name]) / (demand + (name == "overshoot"))
-            total += math.log1p(max(missed, 0.0)) if math.isfinite(missed) else 0.0 if missed < 0 else 50.0
+            # A demand of no overshoot has no size, so that one is measured against 1 % more.
+            size = demand + 1 if name == "overshoot" else demand
+            missed = DEMANDS[name] * (demand - figures[name]) / size
+            if math.isnan(missed) or missed == math.inf:
+                total += _INFINITE_MISS
+            elif missed > 0:
+                total += math.log1p(missed)
         return total
