@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LESSONS = sorted((ROOT / "docs/lessons").glob("[0-9]*.md"))
 WITH_EXAMPLES = [page for page in PAGES if page not in LESSONS and re.search("```(python|console)", page.read_text())]
+RELEASED_EXAMPLES = ROOT / "tests/released/examples.md"
 ABSENT = [name for name in ("torch", "jax", "optax") if importlib.util.find_spec(name) is None]
 
 
@@ -28,7 +29,7 @@ def _close_figures():
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*WITH_EXAMPLES, RELEASED_EXAMPLES], ids=lambda page: page.name)
 def test_every_example_runs(page, cli, diabetes_csv, monkeypatch):
     monkeypatch.chdir(diabetes_csv.parent)
     scope = {"__name__": "__main__"}
