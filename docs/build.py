@@ -6,6 +6,7 @@ import inspect
 import io
 import re
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,21 +15,39 @@ import ctrl_momentum as cm
 
 DOCS = Path(__file__).parent
 SIMULATIONS = DOCS.parent / "simulations"
-SECTIONS = {
+#: The names that most users need, by task. They come first, and are left out of their topics.
+ESSENTIALS = {
+    "Choose a method": ("GradientDescent", "HeavyBall", "Nesterov", "TorchSGD", "Adam", "Method", "from_torch"),
+    "State a problem": ("Quadratic", "LeastSquares", "Objective", "read_data", "TorchProblem"),
+    "Run it, and see its loop": ("simulate", "feedback_loop", "pole_map", "compare", "max_step_size"),
+    "Find out what to set": ("diagnose", "diagnose_log", "tune", "Monitor"),
+    "Map, prove and design": ("sweep", "certify", "design"),
+}
+#: The topic of each part of the package, in the page's order. A part that is not listed is a topic of its own.
+TOPICS = {
     "methods": "Methods",
     "problems": "Problems",
     "files": "Files",
     "runs": "Runs",
     "linear": "The linear model",
+    "noise": "Noise and step limits",
+    "limits": "Noise and step limits",
     "comparison": "Model against actual",
     "sweeps": "Sweeps",
     "certificates": "Certificates",
     "synthesis": "Design",
     "advice": "Verdicts and advice",
+    "networks": "PyTorch",
     "training": "PyTorch",
-    "plots": "Figures",
-    "reports": "Reports",
+    "plots": "Figures and reports",
+    "reports": "Figures and reports",
     "checks": "Errors",
+}
+#: Tables and type aliases have no docstring or module of their own.
+VALUES = {
+    "METHODS": "maps each `--method` name to a tuning for [m, L]",
+    "State": "is the type of a rule's state",
+    "Gradient": "is the type of the gradient that a rule is handed",
 }
 
 
@@ -77,22 +96,41 @@ def entry(name: str, value: Any) -> str:
     return "\n\n".join(filter(None, [*parts, "\n".join(members(value)) if inspect.isclass(value) else ""]))
 
 
+def by_topic(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names under the topic of the module that defines each, with those of one module together."""
+    topics: dict[str, list[str]] = {topic: [] for topic in TOPICS.values()}
+    for name in sorted(names, key=lambda name: (getattr(cm, name).__module__, name.lower())):
+        part = getattr(cm, name).__module__.split(".")[1]
+        topics.setdefault(TOPICS.get(part, part.capitalize()), []).append(name)
+    return {topic: inside for topic, inside in topics.items() if inside}
+
+
+def anchor(heading: str) -> str:
+    """The link target that GitHub gives a heading."""
+    return "#" + re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
+def table(columns: tuple[str, str], rows: dict[str, Iterable[str]]) -> str:
+    lines = [f"| {' | '.join(columns)} |", "|---|---|"]
+    for label, names in rows.items():
+        lines.append(f"| {label} | {', '.join(f'`{name}`' for name in names)} |")
+    return "\n".join(lines)
+
+
 def api_reference() -> str:
-    public = {name: getattr(cm, name) for name in cm.__all__}
+    essentials = [name for names in ESSENTIALS.values() for name in names]
+    topics = by_topic(name for name in cm.__all__ if name not in essentials and name not in VALUES)
     parts = [
         "# API reference",
-        "Built from the docstrings by `make docs`. `cm.METHODS` maps each `--method` name to a tuning for [m, L].",
+        "Built from the docstrings by `make docs`. Most work needs only [the essentials](#essentials):",
+        table(("To", "Use"), ESSENTIALS),
+        "The other names follow by topic:",
+        table(("Topic", "Names"), {f"[{topic}]({anchor(topic)})": names for topic, names in topics.items()}),
+        " ".join(f"`cm.{name}` {meaning}." for name, meaning in VALUES.items()),
     ]
-    for package, heading in SECTIONS.items():
-        inside = [
-            (n, v)
-            for n, v in public.items()
-            if f"{getattr(v, '__module__', '')}.".startswith(f"ctrl_momentum.{package}.")
-        ]
-        parts += [
-            f"## {heading}",
-            *(entry(*pair) for pair in sorted(inside, key=lambda pair: (pair[1].__module__, pair[0].lower()))),
-        ]
+    for heading, names in {"Essentials": essentials, **topics}.items():
+        parts.append(f"## {heading}")
+        parts += [entry(name, getattr(cm, name)) for name in names]
     return "\n\n".join(parts) + "\n"
 
 

@@ -8,6 +8,7 @@ import jupytext
 import matplotlib.pyplot as plt
 import pytest
 
+import ctrl_momentum as cm
 from ctrl_momentum.lab.settings import PRESETS
 
 ROOT = Path(__file__).parents[1]
@@ -66,3 +67,19 @@ def test_the_api_reference_is_up_to_date():
     assert runpy.run_path(str(ROOT / "docs/build.py"))["api_reference"]() == (ROOT / "docs/api.md").read_text(), (
         "run make docs"
     )
+
+
+def test_the_api_reference_describes_every_public_name_once():
+    page = (ROOT / "docs/api.md").read_text()
+    described = re.findall(r"^### `(\w+)", page, re.M)
+    assert sorted([*described, "METHODS", "State", "Gradient"]) == sorted(cm.__all__)
+
+
+def test_a_name_from_a_new_part_of_the_package_gets_a_topic_of_its_own(monkeypatch):
+    def play():
+        """A new function."""
+
+    play.__module__ = "ctrl_momentum.pastimes.rules"
+    monkeypatch.setattr(cm, "play", play, raising=False)
+    monkeypatch.setattr(cm, "__all__", [*cm.__all__, "play"])
+    assert "## Pastimes\n\n### `play()`" in runpy.run_path(str(ROOT / "docs/build.py"))["api_reference"]()
