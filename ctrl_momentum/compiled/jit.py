@@ -7,57 +7,60 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
-from numba.core import cgutils, types
-from numba.extending import lower_builtin, register_jitable, type_callable
-from numba.np.arrayobj import make_array, populate_array
+from numba.extending import register_jitable
 
-from ctrl_momentum.compiled.cache import cache_on_disk
+from ctrl_momentum.compiled import internals
 
-# With no runtime, arrays carry no reference counts, which would cost more than the small loops themselves.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+#: Division by zero gives infinity or NaN, as in NumPy.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", **internals.NO_REFERENCE_COUNTS}
+# The files whose code can end up in a kernel, besides the one that defines it.
+_KERNEL_SOURCES = ("compiled/*.py", "linear/formulas/*.py", "problems/*.py")
 _LOCK = threading.RLock()
-_KNOWN: set[Any] = set()
+_ALLOWED: set[Callable[..., Any]] = set()
 
 
 def allow(functions: Iterable[Callable[..., Any]], inline: bool = False) -> None:
     """Let kernels call these plain Python functions, which stay plain Python for everyone else."""
     with _LOCK:
         for function in functions:
-            if function not in _KNOWN:
-                _KNOWN.add(function)
+            if function not in _ALLOWED:
+                _ALLOWED.add(function)
                 register_jitable(forceinline=inline, **OPTIONS)(function)
 
 
-def functions_of(*modules: Any) -> list[Callable[..., Any]]:
+def inlined(function: Callable[..., Any]) -> Any:
+    """Mark a named step of a kernel. It is compiled into its caller, so naming it costs no time."""
+    allow([function], inline=True)
+    return function
+
+
+def functions_of(*modules: ModuleType) -> list[Callable[..., Any]]:
     """The functions that these modules define."""
-    found = [(value, module) for module in modules for value in vars(module).values()]
-    return [value for value, module in found if inspect.isfunction(value) and value.__module__ == module.__name__]
+    return [
+        value
+        for module in modules
+        for value in vars(module).values()
+        if inspect.isfunction(value) and value.__module__ == module.__name__
+    ]
 
 
 def on_stack(function: Callable[[int], Any], dtype: Any) -> None:
-    """Compile `function(size)` to an array on the caller's stack."""
-    _KNOWN.add(function)
-    kind = types.Array(dtype, 1, "C")
-    type_callable(function)(lambda context: lambda size: kind)
-
-    @lower_builtin(function, types.Integer)
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        size, element = context.cast(builder, arguments[0], signature.args[0], types.intp), context.get_data_type(dtype)
-        array, step = make_array(kind)(context, builder), cgutils.intp_t(context.get_abi_sizeof(element))
-        populate_array(array, builder.alloca(element, size), [size], [step], step, meminfo=None)
-        return array._getvalue()
+    """Compile `function(size)` to an array of this NumPy type on the caller's stack."""
+    with _LOCK:
+        if function not in _ALLOWED:
+            _ALLOWED.add(function)
+            internals.allocate_on_stack(function, numba.from_dtype(dtype))
 
 
 @functools.cache
 def _package_digest() -> bytes:
     root = Path(__file__).parents[1]
-    sources = (
-        path for part in ("compiled", "linear/formulas", "problems", "runs") for path in root.glob(f"{part}/*.py")
-    )
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).digest()
+    sources = sorted(path for pattern in _KERNEL_SOURCES for path in root.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
 def compile_kernel(function: Callable[..., Any], *variant: Any) -> Any:
@@ -67,9 +70,9 @@ def compile_kernel(function: Callable[..., Any], *variant: Any) -> Any:
     mix up its entries. A name made from the variant and the code that kernels call avoids both.
     """
     digest = hashlib.sha256(repr(variant).encode() + _package_digest()).hexdigest()[:16]
-    function.__qualname__ = f"{function.__name__}_{digest}"
+    internals.name_in_cache(function, f"{function.__name__}_{digest}")
     kernel = numba.njit(function, nogil=True, **OPTIONS)
-    cache_on_disk(kernel)
+    internals.cache_on_disk(kernel)
     return kernel
 
 

@@ -11,13 +11,18 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
+from ctrl_momentum.compiled.internals import data_pointer
 from ctrl_momentum.compiled.jit import OPTIONS
 
 #: Cells that advance together: four AVX-512 registers, or a number that fits the smaller register files.
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+#: Lets LLVM fuse a multiplication and an addition, and nothing else that would change a result.
+MAY_FUSE = ("contract",)
+_FLOAT_BYTES, _CACHE_LINE_BYTES = 8, 64
+_MANTISSA_BITS = 52
 
 
 class Lanes(types.Type):
@@ -25,19 +30,23 @@ class Lanes(types.Type):
         self.width = width
         super().__init__(f"Lanes{width}")
 
+    @property
+    def vector(self) -> Any:
+        """The same type in LLVM."""
+        return ir.VectorType(ir.DoubleType(), self.width)
+
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
+        super().__init__(manager, kind, kind.vector)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
-    if isinstance(kind, Lanes):
-        return value
-    empty, index = ir.VectorType(ir.DoubleType(), width)(ir.Undefined), ir.IntType(32)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float64), index(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(index, width)([0] * width))
+def _spread(builder: Any, value: Any, kind: Lanes) -> Any:
+    """A float in every lane."""
+    empty, index = kind.vector(ir.Undefined), ir.IntType(32)
+    first = builder.insert_element(empty, value, index(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(index, kind.width)([0] * kind.width))
 
 
 def _signature(emit: Callable[..., Any], *kinds: Any) -> Any:
@@ -45,10 +54,11 @@ def _signature(emit: Callable[..., Any], *kinds: Any) -> Any:
     result = next(kind for kind in kinds if isinstance(kind, Lanes))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_spread(context, builder, value, kind, result.width) for value, kind in pairs))
+        vectors = [value if value.type == result.vector else _spread(builder, value, result) for value in values]
+        return emit(builder, *vectors)
 
-    return result(*kinds), generate
+    # numba converts each argument to the type that the signature asks for.
+    return result(*(kind if isinstance(kind, Lanes) else types.float64 for kind in kinds)), generate
 
 
 def _define(function: Any, emit: Callable[..., Any]) -> None:
@@ -60,7 +70,7 @@ def _define(function: Any, emit: Callable[..., Any]) -> None:
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=MAY_FUSE)
 
 
 _define(operator.add, _arithmetic("fadd"))
@@ -77,11 +87,11 @@ def pick(context: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     return _signature(lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered("<=", a, b), x, y), a, b, yes, no)
 
 
-def _call(builder: Any, name: str, result: Any, value: Any) -> Any:
-    name = f"llvm.{name}.v{value.type.count}f64"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [value.type]), name), [value]
-    )
+def _call(builder: Any, operation: str, result: Any, value: Any) -> Any:
+    """Call one of LLVM's own operations on a vector."""
+    name, module = f"llvm.{operation}.v{value.type.count}f64", builder.module
+    function = module.globals.get(name) or ir.Function(module, ir.FunctionType(result, [value.type]), name)
+    return builder.call(function, [value])
 
 
 @intrinsic
@@ -90,26 +100,36 @@ def absolute(context: Any, a: Any) -> Any:
 
 
 @intrinsic
+def square_root(context: Any, a: Any) -> Any:
+    return _signature(lambda builder, a: _call(builder, "sqrt", a.type, a), a)
+
+
+@intrinsic
 def largest(context: Any, a: Any) -> Any:
     """The greatest of the lanes, as a number."""
-    return types.float64(a), lambda _, builder, __, values: _call(
-        builder, "vector.reduce.fmax", ir.DoubleType(), *values
-    )
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, "vector.reduce.fmax", ir.DoubleType(), *values)
+
+    return types.float64(a), generate
 
 
 @intrinsic
 def _exponent_bits(context: Any, a: Any) -> Any:
     def emit(builder: Any, a: Any) -> Any:
         whole = ir.VectorType(ir.IntType(64), a.type.count)
-        return builder.bitcast(builder.shl(builder.bitcast(a, whole), whole([52] * whole.count)), a.type)
+        return builder.bitcast(builder.shl(builder.bitcast(a, whole), whole([_MANTISSA_BITS] * whole.count)), a.type)
 
     return _signature(emit, a)
 
 
 # Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
-_ROUNDER = 1.5 * 2**52 + 1023
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS + 1023
+# ln 2 in two parts, so that a whole multiple of the first is exact.
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _LOG2_E = 1 / math.log(2)
+# A little below this the result is denormal, which the exponent's bits alone cannot express.
+_LEAST_EXPONENT = -700.0
 _SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 
 
@@ -118,7 +138,7 @@ def _exp(x):  # type: ignore[no-untyped-def]
     """exp to 2e-16 for arguments up to 709. Without Intel's SVML, LLVM would call the C library once per lane."""
 
     def series(x):  # type: ignore[no-untyped-def]
-        x = np.maximum(x, -700.0)
+        x = np.maximum(x, _LEAST_EXPONENT)
         rounded = x * _LOG2_E + _ROUNDER
         twos = rounded - _ROUNDER
         rest = x - twos * _LN2_HIGH - twos * _LN2_LOW
@@ -130,12 +150,13 @@ def _exp(x):  # type: ignore[no-untyped-def]
     return series if isinstance(x, Lanes) else None
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    row = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.bitcast(
-        builder.gep(data, [builder.mul(row, row.type(width))]), ir.VectorType(ir.DoubleType(), width).as_pointer()
-    )
+def emit_first_row(context: Any, builder: Any, kind: Any, array: Any, like: Lanes) -> Any:
+    """The address of a contiguous array, as that of a sequence of vectors."""
+    return builder.bitcast(data_pointer(context, builder, kind, array), like.vector.as_pointer())
+
+
+def emit_load(builder: Any, first: Any, row: Any) -> Any:
+    return builder.load(builder.gep(first, [row]), align=_FLOAT_BYTES)
 
 
 @intrinsic(prefer_literal=True)
@@ -143,43 +164,34 @@ def zeros(context: Any, width: Any) -> Any:
     """Zero in each of a constant number of lanes."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    count = width.literal_value
-    return Lanes(count)(width), lambda *_: ir.VectorType(ir.DoubleType(), count)([0.0] * count)
+    kind = Lanes(width.literal_value)
+    return kind(width), lambda *_: kind.vector([0.0] * kind.width)
 
 
 @intrinsic
 def load(context: Any, array: Any, row: Any, like: Any) -> Any:
     """Row `row` of a contiguous array whose last axis has as many lanes as `like`."""
-    return like(array, row, like), lambda c, b, s, v: b.load(_address(c, b, s, v, like.width), align=8)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit_load(builder, emit_first_row(context, builder, array, values[0], like), values[1])
+
+    return like(array, types.intp, like), generate
 
 
 @intrinsic
 def store(context: Any, array: Any, row: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values, lanes.width), align=8)
-        return context.get_dummy_value()
+    """The reverse of `load`."""
 
-    return types.none(array, row, lanes), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = emit_first_row(context, builder, array, values[0], lanes)
+        builder.store(values[2], builder.gep(first, [values[1]]), align=_FLOAT_BYTES)
 
-
-def formula(source: str, a: Any, b: Any, c: Any) -> Any:
-    """The value of the expression `source` in a, b and c. In a kernel, `source` must be a constant."""
-    raise NotImplementedError("formula exists only inside kernels")
-
-
-@overload(formula, prefer_literal=True, jit_options={"forceinline": True, **OPTIONS})
-def _formula(source, a, b, c):  # type: ignore[no-untyped-def]
-    if isinstance(source, types.StringLiteral):
-        return eval(
-            f"lambda source, a, b, c: {source.literal_value}",
-            {"load": load, "store": store, "pick": pick, "absolute": absolute},
-        )
-    return None
+    return types.void(array, types.intp, lanes), generate
 
 
 def aligned(*shape: int) -> Any:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    buffer = np.zeros(size + 8)
-    start = -buffer.ctypes.data % 64 // 8
+    buffer = np.zeros(size + _CACHE_LINE_BYTES // _FLOAT_BYTES)
+    start = -buffer.ctypes.data % _CACHE_LINE_BYTES // _FLOAT_BYTES
     return buffer[start : start + size].reshape(shape)

@@ -1,5 +1,6 @@
 """The covariance of a mini-batch's gradient, in the Hessian's eigenbasis."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.problems.cache import ProblemCache
 from ctrl_momentum.problems.classification import ClassScores
 from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.spectrum import Product
@@ -102,13 +104,19 @@ class Sampling:
         return self.of_covariance(Y + np.outer(offset, offset)) + self.share * (cross + cross.T + self.moments.at_rest)
 
 
+# Each problem's last point, and its moments there. A search over rules asks for the same ones many times.
+_LAST_MOMENTS: ProblemCache[tuple[Array, RowMoments]] = ProblemCache()
+
+
 def sampling_of(problem: Any, point: Array, basis: tuple[Array, Product], size: int, replace: bool) -> Sampling:
-    """The sampling of a regression's rows round `point`. The moments of the last point are kept with the problem."""
+    """The sampling of a regression's rows round `point`."""
     curvatures, project = basis
-    known, moments = vars(problem).get("_row_moments", (None, None))
-    if not np.array_equal(known, point):
+    last = _LAST_MOMENTS.get(problem)
+    if last is not None and np.array_equal(last[0], point):
+        moments = last[1]
+    else:
         moments = _row_moments(problem, point, project(np.eye(len(point))))
-        problem._row_moments = point, moments
+        _LAST_MOMENTS.put(problem, (point, moments))
     share = 1 / size if replace else (problem.samples - size) / (size * max(problem.samples - 1, 1))
     return Sampling(moments, curvatures - problem.l2, share)
 
@@ -118,6 +126,8 @@ def _row_moments(problem: Any, point: Array, axes: Array) -> RowMoments:
         rows = dense(problem.X)
         residuals = problem.residuals(problem.scores(point, rows), problem.y).T
         pulls = (residuals[..., None] * rows[:, None]).reshape(len(rows), -1) @ axes
-        return ClassMoments(rows, pulls - pulls.mean(axis=0), problem, problem.row_curvatures(point), axes)
+        # A shallow copy shares the data, and does not keep the problem alive from within its own cache entry.
+        twin = copy.copy(problem)
+        return ClassMoments(rows, pulls - pulls.mean(axis=0), twin, problem.row_curvatures(point), axes)
     pulls = problem.X @ axes * problem.residuals(problem.X @ point, problem.y)[:, None]
     return RowMoments(problem.weighted_rows(point) @ axes, pulls - pulls.mean(axis=0))

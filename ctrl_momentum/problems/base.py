@@ -10,6 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
 from ctrl_momentum.problems.differences import differenced_hessian, differenced_product
+from ctrl_momentum.problems.forms import GradientForm
 from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
 from ctrl_momentum.problems.spectrum import (
     EPSILON,
@@ -59,6 +60,21 @@ class Problem(ABC):
             with contextlib.suppress(OverflowError):
                 found[i] = self.gradient(np.array(points[i]))
         return found
+
+    def gradient_work(self, size: int) -> int:
+        """About how many multiplications one gradient of `size` unknowns takes. Long jobs are budgeted by it."""
+        return size * getattr(self, "samples", 1)
+
+    @property
+    def gradient_form(self) -> GradientForm | None:
+        """The gradient in a form that the compiled kernel can evaluate, if it has one."""
+        # A subclass can change the gradient through any method that it calls, so each class must vouch for itself.
+        is_vouched_for = vars(type(self)).get("_form_holds", False) and "gradient" not in vars(self)
+        return self._gradient_form() if is_vouched_for else None
+
+    def _gradient_form(self) -> GradientForm | None:
+        """This counts only for a class that sets `_form_holds = True` in its own body."""
+        return None
 
     def value(self, x: Array) -> Any:
         """The function's value at `x`."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
+from ctrl_momentum.problems.forms import RowMean
 from ctrl_momentum.problems.regression import Regression, dense
 from ctrl_momentum.problems.separation import CERTAIN_MARGIN, one_sided_columns, separating_direction
 from ctrl_momentum.problems.spectrum import Product
@@ -67,6 +68,7 @@ class LogisticRegression(Classifier):
     """Mean log-loss + l2·|w|²/2. The labels are any two values; the later in sort order is the positive class."""
 
     loss_name, loss_words = "logistic", "the mean binary cross-entropy"
+    _form_holds = True
 
     @cached_property
     def curvature_bounds(self) -> tuple[float, float] | None:
@@ -85,6 +87,9 @@ class LogisticRegression(Classifier):
         # Written on the margin, the residual of a well-fitted row keeps its digits however small it is.
         sign = 1 - 2 * y
         return sign * sigmoid(sign * scores)
+
+    def _gradient_form(self) -> RowMean | None:
+        return None if self.is_sparse else RowMean(self.X, self.y, self.residuals, self.l2, calls=(sigmoid,))
 
     def row_curvatures(self, x: Array) -> Any:
         tail = np.exp(-np.abs(self.X @ x))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, number
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.forms import Pairwise
 from ctrl_momentum.problems.spectrum import Product
 
 
@@ -26,6 +27,9 @@ class Landscape(Problem):
         columns = x.T
         return np.array(self.slopes(columns[0], columns[-1], self.constant, 0.0)[: self.dimension]).T
 
+    def _gradient_form(self) -> Pairwise:
+        return Pairwise(self.slopes, np.full(2, self.constant))
+
     def hessian_product(self, x: Array) -> Product:
         hessian = self.hessian(x)
         return lambda v: v @ hessian
@@ -35,6 +39,7 @@ class Rosenbrock(Landscape):
     """f = (1 − x)² + 100(y − x²)², a curved valley with its minimum at (1, 1)."""
 
     dimension = 2
+    _form_holds = True
 
     @staticmethod
     def slopes(x: Any, y: Any, constant: float, _: float) -> tuple[Any, Any]:
@@ -60,6 +65,7 @@ class DoubleWell(Landscape):
     """f = (x² − 1)² + tilt·x. With a positive tilt the left well is the deeper."""
 
     dimension = 1
+    _form_holds = True
 
     def __init__(self, tilt: float = 0.3) -> None:
         self.constant = number("tilt", tilt)
@@ -92,6 +98,7 @@ class CycleTrap(Landscape):
     """
 
     dimension = 1
+    _form_holds = True
     curvature_bounds = (1.0, 25.0)
 
     @staticmethod

@@ -6,6 +6,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.forms import Affine, GradientForm, Pairwise
 from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.rounding import entry_errors
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, diagonal_spectrum
@@ -33,6 +34,7 @@ class Quadratic(Problem):
 
     quadratic = rowwise = True
     dense_limit = 3000
+    _form_holds = True
 
     def __init__(self, hessian: Any) -> None:
         self.matrix = _checked(hessian)
@@ -61,6 +63,14 @@ class Quadratic(Problem):
         if self.is_diagonal:
             return self.matrix * x
         return x @ self.matrix if self.is_dense else (self.matrix @ x.T).T
+
+    def gradient_work(self, size: int) -> int:
+        return size if self.is_diagonal else getattr(self.matrix, "nnz", size**2)
+
+    def _gradient_form(self) -> GradientForm | None:
+        if self.is_diagonal:
+            return Pairwise(_diagonal_slopes, self.matrix)
+        return Affine(self.matrix, np.zeros(len(self.matrix))) if self.is_dense else None
 
     def value(self, x: Array) -> Any:
         return (x * self.gradient(x)).sum(axis=-1) / 2
@@ -117,6 +127,10 @@ class Quadratic(Problem):
         from ctrl_momentum.problems.shift_invert import with_exact_least
 
         return with_exact_least(spectrum, self.matrix)
+
+
+def _diagonal_slopes(x: Any, y: Any, x_curvature: float, y_curvature: float) -> tuple[Any, Any]:
+    return x_curvature * x, y_curvature * y
 
 
 def _checked(hessian: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite, number, whole
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.forms import Affine, GradientForm, RowMean
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum
 
 
@@ -87,6 +88,9 @@ class Regression(Problem):
     def gradient(self, x: Array) -> Array:
         return self._mean_gradient(x, self.X, self.y) + self.l2 * x
 
+    def gradient_work(self, size: int) -> int:
+        return size**2 if self.normal_equations else 2 * self.X.size * self.outputs
+
     def batch_gradient(self, x: Array, rows: Array) -> Array:
         """The gradient on these rows only. For several points, `rows` may hold a batch for each."""
         stacked = self.is_sparse and rows.ndim > 1
@@ -147,6 +151,7 @@ class LeastSquares(Regression):
     loss_name, loss_words = "least-squares", "half the mean squared error"
     #: The factor on half the squared error.
     weight: ClassVar[float] = 1.0
+    _form_holds = True
 
     def _targets(self, y: Array) -> Array:
         return np.array(finite("y", y))
@@ -175,6 +180,13 @@ class LeastSquares(Regression):
         normal = self.normal_equations
         return x @ normal[0] - normal[1] if normal else super().gradient(x)
 
+    def _gradient_form(self) -> GradientForm | None:
+        if self.is_sparse:
+            return None
+        if self.normal_equations:
+            return Affine(*self.normal_equations)
+        return RowMean(self.X, self.y, self.residuals, self.l2)
+
     def other_convention(self) -> "LeastSquares":
         """The same data and penalty under the other of `LeastSquares` and `MeanSquaredError`."""
         kind = LeastSquares if isinstance(self, MeanSquaredError) else MeanSquaredError
@@ -198,6 +210,7 @@ class MeanSquaredError(LeastSquares):
     """
 
     loss_name, loss_words, weight = "mse", "the mean squared error", 2.0
+    _form_holds = True
 
     @staticmethod
     def residuals(scores: Array, y: Array) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ctrl_momentum.checks import whole
+from ctrl_momentum.compiled.availability import numba_is_available
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.schedules import Schedule, rules_in_force
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -65,7 +66,8 @@ def simulate(
     source = GradientSource(problem, delay, noise, batch_size, replace, drift, seed, in_flight)
     state, steps = initial_state(method, problem, x0, state0), whole("steps", steps)
     plain = schedule is None and (state0 is None or not method.lead_in)
-    if steps >= LONG_RUN and plain and kernel_work(method, source, len(state[0])) <= _KERNEL_WORK:
+    suits_kernel = steps >= LONG_RUN and plain and kernel_work(method, source, len(state[0])) <= _KERNEL_WORK
+    if suits_kernel and numba_is_available():
         from ctrl_momentum.runs.compiled_runs import run_compiled
 
         return run_compiled(method, source, state, steps, keep)

@@ -204,12 +204,10 @@ def _compiled(metric: str, interval: bool) -> Any:
 
 @functools.cache
 def _register() -> None:
-    from numba import complex128, float64
-
     from ctrl_momentum.compiled import jit
 
-    jit.on_stack(scratch, float64)
-    jit.on_stack(complex_scratch, complex128)
+    jit.on_stack(scratch, np.dtype(float))
+    jit.on_stack(complex_scratch, np.dtype(complex))
     jit.allow([poles.find_poles, poles.pole_pair, poles.radius, poles.decay, polynomials.square], inline=True)
     jit.allow([_rate, _worst, _worse, _nowhere, _step_figure, poles.crowded], inline=True)
     jit.allow(jit.functions_of(polynomials, poles, margins, bands, response, noise))
