@@ -46,7 +46,7 @@ def _run(file: Path) -> ModuleType:
 
 def fault_in_rule(error: BaseException) -> str | None:
     """The cause of `error` and the user's last line on the way to it, or None if no rule's file led there."""
-    from ctrl_momentum.sweeps.user_code import is_users_file
+    from ctrl_momentum.user_code import is_users_file
 
     rule_files = {module.__file__ for name, module in sys.modules.copy().items() if name.startswith(_MODULE_PREFIX)}
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]

@@ -8,14 +8,14 @@ import contextlib
 import copy
 import functools
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+from ctrl_momentum.user_code import is_library_file
+
 # Anything larger is data, which a loss or a hook only reads.
 _MOST_ITEMS, _MOST_VALUES = 10_000, 10**7
 # Deep enough for a hook, the object that it closes over, its dict, and a list in that.
@@ -83,12 +83,14 @@ def _module(module: Any, twins: dict[int, Any]) -> Any:
 
 
 def _is_library(thing: Any) -> bool:
+    """Whether a function or a class is a library's. A namespace holds only what the user put in it."""
     if isinstance(thing, types.FunctionType):
-        return thing.__code__.co_filename.startswith(_LIBRARY_FOLDERS)
-    module = sys.modules.get(thing.__module__)
-    is_namespace = thing is types.SimpleNamespace
-    file = getattr(module, "__file__", None) or ("" if thing.__module__ == "__main__" else _LIBRARY_FOLDERS[0])
-    return not is_namespace and file.startswith(_LIBRARY_FOLDERS)
+        return is_library_file(thing.__code__.co_filename)
+    if thing is types.SimpleNamespace:
+        return False
+    file = getattr(sys.modules.get(thing.__module__), "__file__", None)
+    # Modules with no file are built in, but for a notebook's.
+    return is_library_file(file) if file else thing.__module__ != "__main__"
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

@@ -22,10 +22,12 @@ from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.runs.driver import MAX_STEPS
 from ctrl_momentum.runs.run import Goal
 from ctrl_momentum.sweeps.checkpoint import Checkpoint
-from ctrl_momentum.sweeps.execution import cores, run_here, run_on
+from ctrl_momentum.sweeps.execution import PORTABLE_PIECES, pieces_here, run_here, run_on
 from ctrl_momentum.sweeps.job import SOURCE_DEFAULTS, Job
 from ctrl_momentum.sweeps.metrics import METRICS
+from ctrl_momentum.sweeps.plan import plan_for
 from ctrl_momentum.sweeps.result import Sweep
+from ctrl_momentum.sweeps.tiles import cut_into_tiles
 
 MAX_CELLS = 10**8
 MAX_TILES = 10**6
@@ -165,12 +167,11 @@ def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, A
 
 
 def _compute(job: Job, executor: Any, folder: Any, progress: Callable[[int, int], None] | None) -> Array:
-    apart = math.prod(len(values) for name, values in job.axes.items() if name not in job.together)
+    plan = plan_for(job)
+    apart = math.prod(len(values) for name, values in job.axes.items() if name not in plan.together)
     if apart > MAX_TILES:
         raise InputError(f"this grid has {apart:,} cells that must be computed one by one; the limit is {MAX_TILES:,}")
-    # With a checkpoint the tiles must not depend on the machine, so that any worker can go on.
-    pieces = cores() * (1 if job.seconds < 0.005 else 4) if job.threadable else 1
-    tiles = job.tiles(pieces if executor is None and folder is None else 16)
+    tiles = cut_into_tiles(plan, pieces_here(plan) if executor is None and folder is None else PORTABLE_PIECES)
     values, waiting, done = np.empty(job.shape), dict(enumerate(tiles)), 0
     store = None if folder is None else Checkpoint(Path(folder), job, tiles)
 
@@ -191,9 +192,9 @@ def _compute(job: Job, executor: Any, folder: Any, progress: Callable[[int, int]
     if progress:
         progress(done, values.size)
     if executor is None:
-        run_here(job, dict(waiting), finished)
+        run_here(plan, dict(waiting), finished)
     else:
-        run_on(executor, job, dict(waiting), finished)
+        run_on(executor, plan, dict(waiting), finished)
     if store:
         store.discard()
     return values

@@ -14,7 +14,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.files.output import replace_file
 from ctrl_momentum.sweeps.fingerprint import fingerprint
 from ctrl_momentum.sweeps.job import Job, Tile
-from ctrl_momentum.sweeps.user_code import PACKAGE_FOLDER
+from ctrl_momentum.user_code import PACKAGE_FOLDER
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # A threshold in a rule, such as a clip or an epsilon, shows only in states that are large or small enough.

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.sweeps.user_code import instructions, is_users_module, packages_imported_inside
+from ctrl_momentum.user_code import instructions, is_users_module, packages_imported_inside
 
 _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 # These cannot be pickled, but neither do they hold anything that a result depends on.

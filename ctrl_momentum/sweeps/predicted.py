@@ -18,6 +18,11 @@ from ctrl_momentum.methods.transfer import transfer
 from ctrl_momentum.methods.visible import visible_rule
 from ctrl_momentum.problems.spectrum import Spectrum
 
+# Each zoom cuts the range round the worst curvature into parts and keeps two, so these narrow it 65,536 times.
+_ZOOMS, _PARTS = 8, 8
+#: The loops that zooming looks at.
+ZOOM_LOOPS = _ZOOMS * (_PARTS - 1)
+
 # Each of these gives a badness, so that the worst is the greatest, and infinite if the loop is unstable.
 # `loop` is (a, n, output, delay, offsets); `offsets` carries each loop's poles to the next as a first guess.
 # A step figure is NaN where the poles are too crowded for floats.
@@ -99,10 +104,8 @@ def _at_slowest(badness: Any, loop: Any, curvatures: Array, factor: float, at: i
 
 def _at_weakest(badness: Any, loop: Any, curvatures: Array, factor: float, at: int, worst: float) -> float:
     a, n, _, delay, _ = loop
-    worst, weak = (
-        _at_slowest(badness, loop, curvatures, factor, at, worst),
-        scratch(2 * margins.capacity(len(a), delay)),
-    )
+    worst = _at_slowest(badness, loop, curvatures, factor, at, worst)
+    weak = scratch(2 * margins.capacity(len(a), delay))
     for i in range(bands.weak_curvatures(a, n, delay, factor * curvatures[0], factor * curvatures[-1], weak)):
         worst = max(worst, badness(loop, weak[i]))
     return worst
@@ -113,8 +116,8 @@ def _by_zooming(badness: Any, loop: Any, curvatures: Array, factor: float, at: i
     slowest = _at_slowest(badness, loop, curvatures, factor, at, worst)
     low, high, best = curvatures[max(at - 1, 0)], curvatures[min(at + 1, len(curvatures) - 1)], curvatures[at]
     for _ in range(_ZOOMS):
-        spacing = (high - low) / 8
-        for i in range(1, 8):
+        spacing = (high - low) / _PARTS
+        for i in range(1, _PARTS):
             value = badness(loop, factor * (low + i * spacing))
             if value > worst:
                 best = low + i * spacing
@@ -153,7 +156,6 @@ def _pair_rates(table: Array, rows: Array, curvatures: Array, out: Array) -> Non
             out[i] = max(poles.radius(one), poles.radius(other), out[i] if k else 0.0)
 
 
-_ZOOMS = 8
 _BADNESS = {
     "rate": _rate,
     "gain_margin": _rate,
@@ -229,31 +231,37 @@ def predict_grid(
     spectrum: Spectrum,
     factor: Any,
     delay: int,
-    few: bool,
+    compiled: bool,
     stop: Array,
 ) -> Array:
     """The metric's worst value over the spectrum, times `factor`, for each cell of an array-valued method."""
-    found = transfer(visible_rule(method))
-    coefficients = [*found.denominator, *found.to_query, *found.to_iterate, factor]
-    distinct = {id(value): value for value in coefficients}
-    table, out = np.empty((len(distinct), *grid)), np.empty(grid)
-    for i, value in enumerate(distinct.values()):
-        table[i] = value
-    rows = np.array([list(distinct).index(id(value)) for value in coefficients])
-    curvatures, interval = curvatures_for(metric, len(found.denominator) - 1, delay, spectrum)
+    rule = transfer(visible_rule(method))
+    order = len(rule.denominator) - 1
+    table, rows = _tabulate([*rule.denominator, *rule.to_query, *rule.to_iterate, factor], grid)
+    curvatures, interval = curvatures_for(metric, order, delay, spectrum)
+    over_cells = _compiled(metric, interval) if compiled else _over_cells(metric, interval)
+    out = np.empty(grid)
     with np.errstate(all="ignore"):
-        over_cells = _over_cells(metric, interval) if few else _compiled(metric, interval)
         over_cells(table.reshape(len(table), -1), rows, delay, curvatures, out.reshape(-1), stop)
         crowded = np.argwhere(np.isnan(out)) if metric in ("overshoot", "settling_steps") else ()
         for cell in map(tuple, crowded):
             if stop[0]:
                 break
             *polynomial_rows, scale = table[(rows, *cell)]
-            offsets = np.full(len(found.denominator) - 1 + delay, complex(math.nan))
+            offsets = np.full(order + delay, complex(math.nan))
             loop = (*np.reshape(polynomial_rows, (3, -1)), delay, offsets)
             figure = functools.partial(_single_figure, cell_of(method, cell), metric)
             out[cell] = _worst(figure, _by_zooming if interval else _nowhere, loop, curvatures, scale)
     return out
+
+
+def _tabulate(coefficients: list[Any], grid: tuple[int, ...]) -> tuple[Array, Array]:
+    """A table with a row over the grid for each distinct coefficient, and each coefficient's row in it."""
+    distinct = {id(value): value for value in coefficients}
+    table = np.empty((len(distinct), *grid))
+    for i, value in enumerate(distinct.values()):
+        table[i] = value
+    return table, np.array([list(distinct).index(id(value)) for value in coefficients])
 
 
 def _single_figure(method: Method, metric: str, loop: Any, curvature: float) -> float:

@@ -14,8 +14,9 @@ from typing import Any
 import cloudpickle
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.sweeps.job import Job, Tile
-from ctrl_momentum.sweeps.user_code import is_users_module, packages_imported_inside
+from ctrl_momentum.sweeps.job import Tile
+from ctrl_momentum.sweeps.plan import Plan
+from ctrl_momentum.user_code import is_users_module, packages_imported_inside
 
 # cloudpickle has one list of the modules to send by value, for all threads.
 _REGISTRY_LOCK = threading.Lock()
@@ -68,26 +69,26 @@ def _users_modules_by_value() -> Iterator[None]:
         yield
 
 
-def _by_value(job: Job) -> bytes:
+def _by_value(plan: Plan) -> bytes:
     """The job, with the modules that its functions import as they run. Those may in turn import more."""
     modules: dict[str, ModuleType] = {}
     while True:
         stream = io.BytesIO()
         pickler = _Pickler(stream)
         with _users_modules_by_value():
-            pickler.dump((job, modules))
+            pickler.dump((plan, modules))
         if pickler.imported_later.keys() <= modules.keys():
             return stream.getvalue()
         modules |= pickler.imported_later
 
 
-def _packed(job: Job) -> bytes:
+def _packed(plan: Plan) -> bytes:
     try:
-        return _by_value(job)
+        return _by_value(plan)
     except (TypeError, pickle.PicklingError):
         # The user's module holds something that cannot travel, such as a lock. The workers may have their own copy.
         try:
-            return cloudpickle.dumps((job, {}))
+            return cloudpickle.dumps((plan, {}))
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"the rule or the problem cannot be sent to a worker: {error}") from error
 
@@ -108,14 +109,14 @@ def _importable(modules: dict[str, ModuleType]) -> Iterator[None]:
 class Parcel:
     """A job as bytes, which the scheduler passes on unopened and each worker opens once."""
 
-    def __init__(self, job: Job) -> None:
-        self._content = _packed(job)
+    def __init__(self, plan: Plan) -> None:
+        self._content = _packed(plan)
 
     def __getstate__(self) -> dict[str, bytes]:
         return {"_content": self._content}
 
     @functools.cached_property
-    def _opened(self) -> tuple[Job, dict[str, ModuleType]]:
+    def _opened(self) -> tuple[Plan, dict[str, ModuleType]]:
         try:
             return pickle.loads(self._content)
         except ImportError as error:
@@ -125,6 +126,6 @@ class Parcel:
             ) from error
 
     def compute(self, tile: Tile) -> Array:
-        job, modules = self._opened
+        plan, modules = self._opened
         with _importable(modules) if modules else contextlib.nullcontext():
-            return job.compute(tile)
+            return plan.compute(tile)

@@ -1,12 +1,12 @@
 import pytest
 
-from ctrl_momentum.sweeps import job
+from ctrl_momentum.sweeps import plan
 
 
 @pytest.fixture
 def compiled(monkeypatch):
     """Use the kernels however small the grid."""
-    monkeypatch.setattr(job, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dis
+import functools
 import importlib.util
 import os
 import sys
@@ -10,16 +11,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
-PACKAGE_FOLDER = Path(__file__).resolve().parents[1]
+PACKAGE_FOLDER = Path(__file__).resolve().parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 
-def is_users_file(file: str) -> bool:
-    """Whether `file` exists outside this package, the standard library and the installed packages."""
+@functools.cache
+def is_library_file(file: str) -> bool:
+    """Whether `file` is in this package, the standard library or an installed package. "<stdin>" is in none."""
+    if file.startswith("<"):
+        return False
     path = Path(os.path.realpath(file))
-    installed = path.is_relative_to(PACKAGE_FOLDER) or path.is_relative_to(_STANDARD_LIBRARY)
-    return not installed and _INSTALL_FOLDERS.isdisjoint(path.parts) and path.exists()
+    is_installed = not _INSTALL_FOLDERS.isdisjoint(path.parts)
+    return is_installed or path.is_relative_to(PACKAGE_FOLDER) or path.is_relative_to(_STANDARD_LIBRARY)
+
+
+def is_users_file(file: str) -> bool:
+    """Whether `file` exists, and is no library's."""
+    return not is_library_file(os.path.realpath(file)) and Path(file).exists()
 
 
 def is_users_module(module: ModuleType) -> bool:

@@ -1,0 +1,129 @@
+"""How the values of a tile are computed: by which route, and along which axes in one call."""
+
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from ctrl_momentum.checks import Array
+from ctrl_momentum.compiled.availability import numba_is_available
+from ctrl_momentum.linear.spectral import is_range, local_rate, mode_rates, moving_modes
+from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.tracing import is_linear
+from ctrl_momentum.problems.spectrum import Spectrum
+from ctrl_momentum.runs.batched import measure_rows
+from ctrl_momentum.sweeps.job import SOURCE_DEFAULTS, Job, Tile
+from ctrl_momentum.sweeps.predicted import predict_grid
+
+
+class Route(Enum):
+    """The ways to a cell's value. `costs` has an estimate for each."""
+
+    #: Actual runs, in the kernel or as the rows of a NumPy state.
+    RUNS = auto()
+    #: The formulas of one loop, compiled or as plain Python.
+    FORMULAS = auto()
+    #: A periodic rule's rate at each of a list of curvatures.
+    PERIODIC = auto()
+    #: A periodic rule's rate over a range. It may be unstable on a band that no fixed sample of curvatures meets.
+    SEARCH = auto()
+    #: The rate in mean square under mini-batches.
+    MINI_BATCHES = auto()
+
+
+ONE_CELL_AT_A_TIME = (Route.SEARCH, Route.MINI_BATCHES)
+
+
+def route_of(job: Job, settings: dict[str, Any], period: int) -> Route:
+    """The route for the cells with these settings, whose rule has this period."""
+    if job.spectrum is None:
+        return Route.RUNS
+    if settings["batch_size"] is not None:
+        return Route.MINI_BATCHES
+    if period > 1:
+        return Route.SEARCH if is_range(job.spectrum) else Route.PERIODIC
+    return Route.FORMULAS
+
+
+def axes_together(job: Job, route: Route) -> frozenset[str]:
+    """The axes along which one call can take an array of values."""
+    method = job.sample_method
+    if route in ONE_CELL_AT_A_TIME or not (method.rowwise or method.period > 1 or is_linear(method)):
+        return frozenset()
+    names = {name for name, values in job.axes.items() if values.dtype.kind == "f" and name not in SOURCE_DEFAULTS}
+    if names and not _takes_arrays(job, names):
+        return frozenset()
+    if job.spectrum is not None:
+        names.add("curvature")
+        if job.spectrum.flat:
+            # Weight decay decides whether the flat directions count, and a tile has one spectrum.
+            names.discard("weight_decay")
+    return frozenset(names)
+
+
+def _takes_arrays(job: Job, names: set[str]) -> bool:
+    """A user's rule may branch on a parameter, or pass it to `math`."""
+    if job.kind.__module__.startswith("ctrl_momentum."):
+        return True
+    settings = job.sample_settings
+    try:
+        probe = job.method_of({**settings, **{name: np.full((2, 1), settings[name]) for name in names}})
+        probe.update(probe.start(np.ones(1)), np.ones_like)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, stop: Array) -> Array:
+    """The values of one tile, which is one cell long on each axis that is not in `together`."""
+    shape = tuple(part.stop - part.start for part in tile)
+    grid = shape if together else ()
+    settings = job.settings_over(tile, together)
+    method = job.method_of(settings)
+    route = route_of(job, settings, method.period)
+    if route is Route.RUNS:
+        return _measure(job, method, settings, grid, compiled, stop).reshape(shape)
+    if route is Route.MINI_BATCHES:
+        return np.broadcast_to(_mini_batch_rate(job, method, settings), shape)
+
+    factor, delay, spectrum = settings["curvature"], settings["delay"], _moving_spectrum(job, tile)
+    values: Any
+    if route is Route.SEARCH:
+        values = local_rate(method, Spectrum(np.sort(factor * spectrum.curvatures), complete=False), delay)
+    elif route is Route.PERIODIC:
+        values = np.max([mode_rates(method, factor * np.array(c), delay) for c in spectrum.samples()], axis=0)
+    else:
+        values = predict_grid(method, grid, job.metric, spectrum, factor, delay, _can_compile(compiled), stop)
+    return np.broadcast_to(values, shape)
+
+
+def _can_compile(planned: bool) -> bool:
+    """A worker may lack numba although the machine that made the plan has it."""
+    return planned and numba_is_available()
+
+
+def _measure(
+    job: Job, method: Method, settings: dict[str, Any], grid: tuple[int, ...], compiled: bool, stop: Array
+) -> Array:
+    assert job.goal is not None
+    source = job.source_of(settings)
+    if source.exact and _can_compile(compiled):
+        from ctrl_momentum.runs.compiled_runs import measure_grid
+
+        return measure_grid(method, source, grid, job.goal, stop)
+    return measure_rows(method, source, grid, job.goal, stop)
+
+
+def _mini_batch_rate(job: Job, method: Method, settings: dict[str, Any]) -> float:
+    from ctrl_momentum.noise.second_moments import noise_model
+
+    assert job.problem is not None
+    return noise_model(method, job.problem, settings["batch_size"], delay=settings["delay"]).rate
+
+
+def _moving_spectrum(job: Job, tile: Tile) -> Spectrum:
+    """The job's spectrum, with its flat directions if the tile's rule moves along them."""
+    assert job.spectrum is not None
+    if not job.spectrum.flat:
+        return job.spectrum
+    return moving_modes(job.method_at(tuple(part.start for part in tile)), job.spectrum)

@@ -1,0 +1,58 @@
+"""Cut a grid into tiles: large enough to hide the cost of a call, and small enough to share out and to save."""
+
+import itertools
+
+from ctrl_momentum.sweeps.costs import FEW_CELLS
+from ctrl_momentum.sweeps.job import Job, Tile
+from ctrl_momentum.sweeps.plan import Plan
+
+# Progress moves, and a checkpoint grows, after about this long.
+_TILE_NANOSECONDS = 2e8
+# Each of a tile's coefficients then takes a megabyte at most.
+_MAX_TILE_CELLS = 1 << 17
+# The kernel advances up to this many cells together, so a tile is a multiple where it can be.
+_GROUP = 32
+# NumPy needs this many runs in one state to hide its overhead.
+_LEAST_ROWS = 256
+# A NumPy state of this many values stays in the processor's cache.
+_MAX_STATE_VALUES = 1 << 16
+# The states of a tile may be a quarter of the size of the matrix that multiplies them.
+_MATRIX_OVER_STATE = 4
+
+
+def cut_into_tiles(plan: Plan, pieces: int) -> list[Tile]:
+    """Blocks of the grid that each take a fraction of a second, and about `pieces` of them at least."""
+    room = _cells_per_tile(plan, pieces)
+    cuts = []
+    for name, values in reversed(plan.job.axes.items()):
+        size = len(values)
+        length = _length_along(size, room) if name in plan.together else 1
+        room /= length
+        cuts.append([slice(first, min(first + length, size)) for first in range(0, size, length)])
+    return list(itertools.product(*reversed(cuts)))
+
+
+def _cells_per_tile(plan: Plan, pieces: int) -> float:
+    cells = min(_TILE_NANOSECONDS / plan.cell_nanoseconds, _MAX_TILE_CELLS, plan.job.cells / pieces)
+    if plan.job.goal is None:
+        return cells
+    if plan.compiled:
+        return max(cells, _GROUP)
+    return min(max(cells, _LEAST_ROWS), _most_rows(plan.job))
+
+
+def _most_rows(job: Job) -> float:
+    """Runs in one NumPy state: what fits the cache, or more where a pass over a matrix should serve many."""
+    assert job.goal is not None
+    assert job.problem is not None
+    size = len(job.goal.x0)
+    sharing_a_pass = min(FEW_CELLS, job.problem.gradient_work(size) / size / _MATRIX_OVER_STATE)
+    return max(_MAX_STATE_VALUES / size, sharing_a_pass)
+
+
+def _length_along(size: int, room: float) -> int:
+    """A tile's length on an axis of `size` cells, when it has room for this many."""
+    most = max(int(room), 1)
+    if most >= size:
+        return size
+    return most if most < _GROUP else most - most % _GROUP
