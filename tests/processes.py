@@ -21,6 +21,21 @@ def run_python(*arguments, **environment):
     return process.returncode, out, err
 
 
+def with_imports_refused(condition):
+    """Code after which importing a package fails if `condition`, an expression in `package`, holds."""
+    return f"""
+import sys
+
+class Refusal:
+    def find_spec(self, name, path=None, target=None):
+        package = name.partition(".")[0]
+        if {condition}:
+            raise ModuleNotFoundError(f"No module named {{name!r}}", name=name)
+
+sys.meta_path.insert(0, Refusal())
+"""
+
+
 def with_files_limited_to(size):
     """Code after which a write past `size` bytes fails, as on a full disk."""
     return f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))\n"

@@ -12,8 +12,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.sparse.linalg import LinearOperator, eigs, gmres
 
 from ctrl_momentum.checks import Array, InputError, number
 from ctrl_momentum.linear import systems
@@ -85,6 +83,7 @@ class NoiseModel(Result):
         mean = self._mean_rate
         if self.sampling is None:
             return mean
+        from scipy.optimize import brentq
 
         def excess(log_gap: float) -> float:
             return math.log(self._loop_gain(mean + math.exp(log_gap)) + 1e-300)
@@ -122,6 +121,8 @@ class NoiseModel(Result):
             return np.full(len(self.curvatures), math.inf)
         count, forcing = len(self.curvatures), np.full(len(self.curvatures), self.noise**2)
         if (sampling := self.sampling) is not None:
+            from scipy.sparse.linalg import gmres
+
             gains, source = self._pair_gains(1.0), sampling.at(np.zeros(count)) + np.diag(forcing)
             operator = _on_matrices(lambda W: W - sampling.of_covariance(gains * W), count)
             forcing = np.diag(gmres(operator, source.ravel(), rtol=1e-11, restart=40)[0].reshape(count, count))
@@ -135,6 +136,7 @@ class NoiseModel(Result):
         limit = stable_step_limit(self.method, self.curvatures, self.delay)
         if self.sampling is None or limit == 0:
             return limit
+        from scipy.optimize import brentq
 
         def excess(log_step: float) -> float:
             method = with_step(self.method, math.exp(log_step))
@@ -206,6 +208,8 @@ class NoiseModel(Result):
 
     def _loop_gain(self, rate: float) -> float:
         """The gain round the loop from spread, through batch noise, back to spread. It is 1 at the true rate."""
+        from scipy.sparse.linalg import eigs
+
         gains, count, sampling = self._pair_gains(rate), len(self.curvatures), self.sampling
         assert sampling is not None
         operator = _on_matrices(lambda Y: gains * sampling.of_covariance((Y + Y.T) / 2), count)
@@ -215,5 +219,7 @@ class NoiseModel(Result):
         return float(abs(eigs(operator, 1, v0=start, ncv=8, tol=1e-9, return_eigenvectors=False)[0]))
 
 
-def _on_matrices(function: Callable[[Array], Array], size: int) -> LinearOperator:
+def _on_matrices(function: Callable[[Array], Array], size: int) -> Any:
+    from scipy.sparse.linalg import LinearOperator
+
     return LinearOperator((size**2,) * 2, matvec=lambda v: function(v.reshape(size, size)).ravel(), dtype=float)

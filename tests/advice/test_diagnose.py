@@ -4,7 +4,7 @@ import scipy.sparse
 from sklearn.datasets import load_breast_cancer
 
 import ctrl_momentum as cm
-from tests.linear.test_second_moments import LIMITS
+from tests.noise.test_second_moments import LIMITS
 
 
 def steps_to(method, problem, tol=1e-8, steps=60_000):
