@@ -38,7 +38,10 @@ class Plan:
 
 
 def plan_for(job: Job) -> Plan:
-    route = route_of(job, job.sample_settings, job.sample_method.period)
+    settings = job.sample_settings
+    # Where only some cells have mini-batches, their route is the one that limits the plan.
+    batch_size = next((size for size in job.axes.get("batch_size", ()) if size), settings["batch_size"])
+    route = route_of(job, {**settings, "batch_size": batch_size}, job.sample_method.period)
     together = axes_together(job, route)
     costs = estimate_costs(job, route, together)
     repays = costs.compiled < math.inf and costs.plain * job.cells + costs.plain_overhead > _WORTH_COMPILING

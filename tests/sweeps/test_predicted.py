@@ -117,3 +117,11 @@ def test_with_more_than_two_poles_the_slowest_curvature_may_lie_inside():
     rates = [np.abs(np.roots(np.poly([1, 1, 1]) + c * np.r_[0, method.numerator])).max() for c in curvatures]
     assert 0 < np.argmax(rates) < 11
     assert cm.sweep(method, curvatures, step_size=[1]).values == pytest.approx([max(rates)])
+
+
+@pytest.mark.parametrize("sizes", [[1, None], [None, 1]])
+def test_mini_batches_and_the_full_batch_share_an_axis_in_either_order(sizes):
+    steps, curvatures = np.array([0.05, 0.1]), np.array([[1.0], [9.0]])
+    rates = cm.sweep(cm.GradientDescent, cm.LeastSquares([[1.0], [3.0]], [0, 0]), batch_size=sizes, step_size=steps)
+    expected = {None: 1 - 5 * steps, 1: np.sqrt(((1 - curvatures * steps) ** 2).mean(axis=0))}
+    assert rates.values == pytest.approx(np.array([expected[size] for size in sizes]))
