@@ -7,7 +7,7 @@ from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import has_single_loop, trace_all
-from ctrl_momentum.methods.schedules import plan
+from ctrl_momentum.methods.schedules import peak_step, plan
 from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.comparison.api import scheduled_steps
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
@@ -69,9 +69,7 @@ class Case:
         """Under a schedule, the last step of the run at which the step size is greatest."""
         if self.source.schedule is None:
             return None
-        planned, name = plan(self.method, self.source.schedule), self.method.step_name()
-        steps = max(self.steps or scheduled_steps(self.method, self.source) or 0, 1)
-        return max(reversed(range(steps)), key=lambda k: getattr(planned(k), name) if name else 0)
+        return peak_step(self.method, self.source.schedule, self.steps or scheduled_steps(self.method, self.source) or 0)
 
     @cached_property
     def held(self) -> Method:

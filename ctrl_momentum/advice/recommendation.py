@@ -16,7 +16,6 @@ from ctrl_momentum.methods.base import with_step
 from ctrl_momentum.methods.momentum import HeavyBall, Nesterov
 from ctrl_momentum.methods.sgd import TorchSGD
 from ctrl_momentum.problems.classification import Classifier
-from ctrl_momentum.runs.eligibility import gradient_work
 
 # However dear a step is, a trial may take this many.
 _ALWAYS_AFFORDABLE_STEPS = 200
@@ -62,7 +61,7 @@ def recommend(case: Case) -> Trial | None:
         return all(run_trial(candidate, case, decay, length, start).works for start in _random_starts(case))
 
     # On a quadratic the model is exact, so its first choice stands. Elsewhere the runs decide, if they are cheap.
-    trial_work = steps * (gradient_work(case.problem, len(survey.start)) + _STEP_OVERHEAD)
+    trial_work = steps * (case.problem.gradient_work(len(survey.start)) + _STEP_OVERHEAD)
     runs_decide = not case.problem.quadratic and trial_work < _CHEAP_TRIAL
     shortlist = heavy_ball[_SHORTLIST] + nesterov[_SHORTLIST] if runs_decide else ranked[:1]
     best_first = sorted(map(try_out, shortlist), key=lambda trial: (trial.steps, trial.loss))

@@ -11,7 +11,6 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.recording import run_rule
-from ctrl_momentum.runs.eligibility import gradient_work
 from ctrl_momentum.runs.run import distance
 
 #: A trial is done when the gradient has shrunk by this factor.
@@ -51,7 +50,7 @@ def run_trial(candidate: Candidate, case: Case, decay: float, steps: int, start:
     """Run `candidate` in place of the case's method. The loss and the gradient include the weight `decay`."""
     rate, method = candidate
     problem = case.problem
-    affordable = min(_MOST_KEPT_NUMBERS / len(start), _MOST_JUDGING_WORK / gradient_work(problem, len(start)))
+    affordable = min(_MOST_KEPT_NUMBERS / len(start), _MOST_JUDGING_WORK / problem.gradient_work(len(start)))
     kept = int(np.clip(affordable, _FEWEST_KEPT, _MOST_KEPT))
     # The advice is for a constant setting, from rest.
     source = dataclasses.replace(case.source, schedule=None, drift=None, state0=None, in_flight=None)

@@ -16,7 +16,6 @@ from ctrl_momentum.runs.conditions import Conditions, FurtherConditions, gathere
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.runs.recording import run_rule
-from ctrl_momentum.runs.eligibility import gradient_work
 from ctrl_momentum.runs.source import GradientSource
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ _SCHEDULED_STEPS = 200
 
 def steps_to_show(rate: float, problem: Problem, dimension: int, decades: float = 13, kept: bool = True) -> int:
     """Enough steps for the error to fall by `decades`, within about a second and, if all are `kept`, 100 MB."""
-    affordable = max(2e9 / (gradient_work(problem, dimension) + 10 * dimension), 100)
+    affordable = max(2e9 / (problem.gradient_work(dimension) + 10 * dimension), 100)
     most = min(5000 if problem.quadratic else 30_000, affordable, 1e7 / dimension if kept else np.inf)
     wanted = 2.3 * decades / np.fmax(abs(1 - rate), 1e-9)
     return int(max(min(max(wanted, 100 if problem.quadratic else 1000), most), 12))

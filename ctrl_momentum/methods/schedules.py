@@ -54,6 +54,12 @@ def plan(method: Method, schedule: Schedule | None) -> Callable[[int], Method]:
     return lambda k: unchecked(method, **{name: curve(k) for name, curve in curves.items()})
 
 
+def peak_step(method: Method, schedule: Schedule, steps: int) -> int:
+    """The last of so many steps at which the step size is greatest. There a schedule has least margin."""
+    planned, name = plan(method, schedule), method.step_name()
+    return max(reversed(range(max(steps, 1))), key=lambda k: getattr(planned(k), name) if name else 0)
+
+
 def stepper(method: Method, oracle: Oracle, schedule: Schedule | None = None, resumed: bool = False) -> Step:
     """As `bind`, under a schedule."""
     if schedule is None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ctrl_momentum.checks import whole
+from ctrl_momentum.compiled.availability import numba_is_available
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.schedules import Schedule
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -58,7 +59,7 @@ def simulate(
     further = {"schedule": schedule, "drift": drift, "state0": state0, "in_flight": in_flight}
     source = GradientSource(problem, **gathered(conditions, None, **named, **further))
     state, steps = source.first_state(method, x0), whole("steps", steps)
-    if steps >= LONG_RUN and kernel_work(method, source, len(state[0])) <= _KERNEL_WORK:
+    if steps >= LONG_RUN and kernel_work(method, source, len(state[0])) <= _KERNEL_WORK and numba_is_available():
         from ctrl_momentum.runs.compiled_runs import run_compiled
 
         return run_compiled(method, source, state, steps, keep)

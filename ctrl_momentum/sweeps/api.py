@@ -14,7 +14,11 @@ from ctrl_momentum.checks import Array, InputError, finite, number, one_of, posi
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
 from ctrl_momentum.methods.base import Method, split_method
-from ctrl_momentum.methods.tracing import trace, trace_phases
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
+from ctrl_momentum.methods.schedules import peak_step, plan, scheduled_names
+from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, gathered, is_set
+from ctrl_momentum.runs.source import GradientSource
+from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.objective import Objective
 from ctrl_momentum.problems.quadratic import Quadratic
@@ -22,10 +26,12 @@ from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.runs.driver import MAX_STEPS
 from ctrl_momentum.runs.run import Goal
 from ctrl_momentum.sweeps.checkpoint import Checkpoint
-from ctrl_momentum.sweeps.execution import cores, run_here, run_on
+from ctrl_momentum.sweeps.execution import PORTABLE_PIECES, pieces_here, run_here, run_on
 from ctrl_momentum.sweeps.job import SOURCE_DEFAULTS, Job
 from ctrl_momentum.sweeps.metrics import METRICS
+from ctrl_momentum.sweeps.plan import plan_for
 from ctrl_momentum.sweeps.result import Sweep
+from ctrl_momentum.sweeps.tiles import cut_into_tiles
 
 MAX_CELLS = 10**8
 MAX_TILES = 10**6
@@ -42,6 +48,7 @@ def sweep(
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
+    conditions: Conditions | None = None,
     **settings: Any,
 ) -> Sweep:
     """Map one metric over every combination of the settings that are given as arrays.
@@ -59,7 +66,8 @@ def sweep(
         norm of at most `tol`. Both are infinite for a run that diverges.
     settings
         The method's parameters, and `curvature` (a factor on the Hessian), `delay`, `noise`, `batch_size` and
-        `seed` (0 by default).
+        `seed` (0 by default). The other `Conditions` are taken too, but not swept. Under a schedule, a predicted
+        metric is that of its peak within `steps`.
     executor
         A `concurrent.futures` executor or a Dask client. By default, every core of this machine.
     checkpoint
@@ -75,12 +83,14 @@ def sweep(
     """
     problem = Quadratic([1.0]) if problem is None else problem
     method = problem.arranged(method) if isinstance(problem, Problem) else method
-    job = _job(method, problem, one_of("metric", metric, METRICS), settings, x0, steps, tol)
+    settings, further = _with_conditions(method, settings, conditions)
+    job = _job(method, problem, one_of("metric", metric, METRICS), settings, further, x0, steps, tol)
     values = _compute(job, executor, checkpoint, progress)
     fixed = {name: value for name, value in job.fixed.items() if value != SOURCE_DEFAULTS.get(name, ...)}
     if job.goal is not None:
         fixed |= {"steps": job.goal.steps} | ({} if job.goal.tolerance is None else {"tol": job.goal.tolerance})
     subject = repr(problem) if isinstance(problem, Problem) else f"curvature {as_spectrum(problem).span}"
+    subject = ", ".join([subject, *_scope(job)])
     return Sweep(
         job.kind.__name__,
         subject,
@@ -93,7 +103,28 @@ def sweep(
     )
 
 
-def _job(method: Any, problem: Any, metric: str, settings: dict[str, Any], x0: Any, steps: int, tol: float) -> Job:
+def _with_conditions(
+    method: Any, settings: dict[str, Any], conditions: Conditions | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings that may be swept, and the further conditions. A method's own parameter keeps its name."""
+    further_names = FurtherConditions.__annotations__.keys() - getattr(method, "__dataclass_fields__", {}).keys()
+    given = {name: value for name, value in gathered(conditions, 0).items() if is_set(value, SOURCE_DEFAULTS.get(name, DEFAULTS[name]))}
+    further = {name: given.pop(name) for name in FurtherConditions.__annotations__ if name in given}
+    further |= {name: settings[name] for name in further_names & settings.keys()}
+    settings = {name: value for name, value in settings.items() if name not in further_names}
+    settings |= {name: value for name, value in given.items() if name not in settings}
+    return settings, {name: further[name] for name in sorted(further) if is_set(further[name], DEFAULTS[name])}
+
+
+def _scope(job: Job) -> list[str]:
+    """What the values hold for, beyond the problem and the fixed settings."""
+    if job.goal is not None:
+        return [f"with {name}" if name != "replace" else "without replacement" for name in job.further]
+    scope = [] if job.sample_method.period else [IN_THE_LIMIT]
+    return scope + ["at the schedule's peak"] * ("schedule" in job.further)
+
+
+def _job(method: Any, problem: Any, metric: str, settings: dict[str, Any], further: dict[str, Any], x0: Any, steps: int, tol: float) -> Job:
     kind, parameters = split_method(method, {k: v for k, v in settings.items() if k not in SOURCE_DEFAULTS})
     given = {**settings, **parameters}
     swept = [name for name in settings if np.ndim(given[name]) and not (name in parameters and kind.takes_tuple(name))]
@@ -110,14 +141,17 @@ def _job(method: Any, problem: Any, metric: str, settings: dict[str, Any], x0: A
         fixed["curvature"] = number("curvature", fixed["curvature"])
     if "delay" in fixed:
         fixed["delay"] = whole("delay", fixed["delay"])
-    job = Job(kind, metric, axes, fixed, None, None, None)
+    job = Job(kind, metric, axes, fixed, None, None, None, further)
+    for name in scheduled_names(kind, further.get("schedule")):
+        if name in axes:
+            raise InputError(f"{name} is swept, but the schedule sets it at every step; sweep another parameter")
     ends = [job.settings_at(tuple(int(pick(v)) for v in axes.values())) for pick in (_least, _greatest)]
     methods = [job.method_of(end) for end in ends]
     if METRICS[metric].predicted:
         if isinstance(problem, Objective) and x0 is not None:
             problem = problem.spectrum(problem.minimizer_from(problem.point(x0)))
-        return _predicted_job(job, problem, methods[1], ends[1])
-    start = as_problem(problem).point(x0)
+        return _predicted_job(_held_at_peak(job, steps), problem, methods[1], ends[1])
+    start = GradientSource(as_problem(problem), state0=further.get("state0")).first_point(methods[1], x0)
     if ("curvature" in axes or fixed["curvature"] != 1) and not isinstance(problem, Quadratic):
         raise InputError(f"curvature scales a Quadratic for an actual metric, but the problem is {problem}")
     if metric == "final_error":
@@ -148,9 +182,17 @@ def _axis(name: str, values: Any, kind: type[Method]) -> Array:
     return array if array.dtype.kind in "bU" or counts else finite(name, array)
 
 
+def _held_at_peak(job: Job, steps: int) -> Job:
+    """The job with each scheduled parameter fixed as it is at the schedule's peak."""
+    if (schedule := job.further.get("schedule")) is None:
+        return job
+    held = plan(job.sample_method, schedule)(peak_step(job.sample_method, schedule, whole("steps", steps)))
+    values = {name: getattr(held, name) for name in scheduled_names(job.kind, schedule)}
+    return dataclasses.replace(job, fixed=job.fixed | values)
+
+
 def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, Any]) -> Job:
-    (trace_phases if job.metric == "rate" else trace)(method)
-    whole("delay", greatest["delay"], most=MAX_DELAY)
+    closed_size(trace_all(method).cycle, whole("delay", greatest["delay"], most=MAX_DELAY))
     for name in ("noise", "seed"):
         if name in job.axes:
             raise InputError(f"{job.metric} does not depend on {name}; sweep it with an actual metric")
@@ -165,12 +207,11 @@ def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, A
 
 
 def _compute(job: Job, executor: Any, folder: Any, progress: Callable[[int, int], None] | None) -> Array:
-    apart = math.prod(len(values) for name, values in job.axes.items() if name not in job.together)
+    plan = plan_for(job)
+    apart = math.prod(len(values) for name, values in job.axes.items() if name not in plan.together)
     if apart > MAX_TILES:
         raise InputError(f"this grid has {apart:,} cells that must be computed one by one; the limit is {MAX_TILES:,}")
-    # With a checkpoint the tiles must not depend on the machine, so that any worker can go on.
-    pieces = cores() * (1 if job.seconds < 0.005 else 4) if job.threadable else 1
-    tiles = job.tiles(pieces if executor is None and folder is None else 16)
+    tiles = cut_into_tiles(plan, pieces_here(plan) if executor is None and folder is None else PORTABLE_PIECES)
     values, waiting, done = np.empty(job.shape), dict(enumerate(tiles)), 0
     store = None if folder is None else Checkpoint(Path(folder), job, tiles)
 
@@ -191,23 +232,25 @@ def _compute(job: Job, executor: Any, folder: Any, progress: Callable[[int, int]
     if progress:
         progress(done, values.size)
     if executor is None:
-        run_here(job, dict(waiting), finished)
+        run_here(plan, dict(waiting), finished)
     else:
-        run_on(executor, job, dict(waiting), finished)
+        run_on(executor, plan, dict(waiting), finished)
     if store:
         store.discard()
     return values
 
 
 def _predicted_rates(job: Job, problem: Any) -> Array | None:
+    if job.goal is not None and "schedule" in job.further:
+        return None
     random = ("noise", "batch_size", "seed")
     axes = {name: values for name, values in job.axes.items() if name not in random}
     fixed = {**job.fixed, **{name: SOURCE_DEFAULTS[name] for name in random}}
     try:
         spectrum = job.spectrum or problem.spectrum(problem.minimizer_from(job.goal and job.goal.x0))
         plain = Job(job.kind, "rate", axes, fixed, None, spectrum, None)
-        trace_phases(plain.method_at((0,) * len(axes)))
-        whole("delay", np.max({**fixed, **axes}["delay"]), most=MAX_DELAY)
+        delay = whole("delay", np.max({**fixed, **axes}["delay"]), most=MAX_DELAY)
+        closed_size(trace_all(plain.method_at((0,) * len(axes))).cycle, delay)
     except InputError:
         return None
     spread = tuple(np.newaxis if name in random else slice(None) for name in job.axes)
