@@ -34,9 +34,9 @@ from .linear.loop import FeedbackLoop, feedback_loop
 from .linear.measures import Margins, StepInfo, StepResponse
 from .linear.rest_point import fixed_point
 from .linear.spectral import local_rate
-from .linear.worst import worst_margins
 from .linear.state_space import state_space
 from .linear.systems import damping_curve
+from .linear.worst import worst_margins
 from .methods.adaptive import Adam, AdamW, FrozenAdam, RestartedNesterov, RMSprop, SteepestDescent
 from .methods.base import Gradient, Method, State
 from .methods.catalog import METHODS
@@ -53,9 +53,9 @@ from .methods.momentum import (
     TripleMomentum,
     best_quadratic_rate,
 )
+from .methods.realization import Realization
 from .methods.schedules import cosine_decay, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
-from .methods.realization import Realization
 from .methods.tracing import is_linear, trace
 from .methods.varying import Chebyshev, CyclicHeavyBall
 from .networks.problem import TorchProblem

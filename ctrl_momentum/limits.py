@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
-from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.linear.spectral import as_spectrum, local_rate, mode_rates, stable_step_limit
+from ctrl_momentum.linear.matrices import closed_size
+from ctrl_momentum.linear.spectral import as_spectrum, local_rate, mode_rates
+from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.methods.base import Method, single, with_step
 from ctrl_momentum.methods.tracing import trace_all
 from ctrl_momentum.problems.spectrum import Spectrum

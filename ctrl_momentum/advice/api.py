@@ -101,7 +101,9 @@ def diagnose(
     return Diagnosis(rule, *_surveyed(rule, problem, x0, named), steps)
 
 
-def _surveyed(method: Method, problem: Problem, x0: Any, named: dict[str, Any]) -> tuple[CurvatureSurvey, GradientSource]:
+def _surveyed(
+    method: Method, problem: Problem, x0: Any, named: dict[str, Any]
+) -> tuple[CurvatureSurvey, GradientSource]:
     source = GradientSource(as_problem(problem), **named)
     scheduled_names(method, source.schedule)
     return CurvatureSurvey(problem, source.first_point(method, x0)).completed(), source
@@ -111,8 +113,12 @@ def _network_under(problem: TorchProblem, named: dict[str, Any]) -> tuple[TorchP
     """A network draws its own batches, and is trained from its own weights with its own scheduler."""
     for name in FurtherConditions.__annotations__:
         if is_set(named[name], DEFAULTS[name]):
-            raise InputError(f"{name} does not apply to a network; for a schedule, give its torch optimizer a scheduler")
-    return problem.in_batches(named["batch_size"]), GradientSource(problem, **{**named, "batch_size": None})
+            raise InputError(
+                f"{name} does not apply to a network; for a schedule, give its torch optimizer a scheduler"
+            )
+    return problem.in_batches(named["batch_size"]), GradientSource(
+        problem, delay=named["delay"], noise=named["noise"], seed=named["seed"]
+    )
 
 
 def _setting(

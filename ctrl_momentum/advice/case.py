@@ -5,11 +5,11 @@ from functools import cached_property
 
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import NotLinearError
-from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.tracing import has_single_loop, trace_all
-from ctrl_momentum.methods.schedules import peak_step, plan
-from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.comparison.api import scheduled_steps
+from ctrl_momentum.linear.matrices import closed_size
+from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.schedules import peak_step, plan
+from ctrl_momentum.methods.tracing import has_single_loop, trace_all
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.regression import Regression
@@ -69,7 +69,9 @@ class Case:
         """Under a schedule, the last step of the run at which the step size is greatest."""
         if self.source.schedule is None:
             return None
-        return peak_step(self.method, self.source.schedule, self.steps or scheduled_steps(self.method, self.source) or 0)
+        return peak_step(
+            self.method, self.source.schedule, self.steps or scheduled_steps(self.method, self.source) or 0
+        )
 
     @cached_property
     def held(self) -> Method:
@@ -114,7 +116,9 @@ class Case:
     @property
     def has_noise_model(self) -> bool:
         """Whether there is noise, added or from batches, and a mean-square model to set noisy runs against."""
-        if not (self.source.random and self.is_comparable) or (self.batch_size and not can_solve_batch_model(self.survey)):
+        if not (self.source.random and self.is_comparable) or (
+            self.batch_size and not can_solve_batch_model(self.survey)
+        ):
             return False
         spectrum = self.survey.spectrum
         return spectrum.complete and not spectrum.is_game and not self.survey.is_flat

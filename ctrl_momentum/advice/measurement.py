@@ -13,7 +13,6 @@ from ctrl_momentum.comparison.single_run import Comparison, swings_above_start
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
-from ctrl_momentum.runs.source import GradientSource
 
 if TYPE_CHECKING:
     from ctrl_momentum.comparison.ensemble import EnsembleComparison
@@ -43,7 +42,11 @@ class Measurement:
     def ensemble(self) -> "EnsembleComparison | None":
         """Noisy runs against the mean-square model, where there is noise and such a model."""
         case = self.case
-        return compare_noisy(case.method, case.source, case.survey.start, self.steps, _NOISY_RUNS) if case.has_noise_model else None
+        return (
+            compare_noisy(case.method, case.source, case.survey.start, self.steps, _NOISY_RUNS)
+            if case.has_noise_model
+            else None
+        )
 
     @property
     def as_asked(self) -> "Comparison | EnsembleComparison | None":
@@ -59,7 +62,9 @@ class Measurement:
         if steps is None and self.ensemble:
             steps = len(self.ensemble.actual) - 1
         elif steps is None:
-            steps = scheduled_steps(method, self.case.source) or steps_to_show(_ASSUMED_RATE, self.case.problem, len(start))
+            steps = scheduled_steps(method, self.case.source) or steps_to_show(
+                _ASSUMED_RATE, self.case.problem, len(start)
+            )
         return run_rule(method, self.case.source, self.case.source.state_from(method, start), steps)
 
     @cached_property

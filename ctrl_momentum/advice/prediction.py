@@ -20,9 +20,9 @@ from ctrl_momentum.linear.measures import Margins
 from ctrl_momentum.linear.rest_point import fixed_point, weight_decay
 from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.linear.worst import worst_margins
-from ctrl_momentum.methods.tracing import IN_THE_LIMIT
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT
 from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -104,7 +104,11 @@ class Prediction:
             return math.nan, math.nan, ""
         rate, curvature, doubt = slowest_known_mode(self.model, self.model_spectrum, self.case.delay)
         if not self.model.period and abs(rate - 1) < ON_CIRCLE:
-            return math.nan, curvature, "the rule's rate tends to 1 as k grows, which neither proves nor rules out convergence"
+            return (
+                math.nan,
+                curvature,
+                "the rule's rate tends to 1 as k grows, which neither proves nor rules out convergence",
+            )
         return rate, curvature, doubt
 
     @property

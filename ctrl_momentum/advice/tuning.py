@@ -3,12 +3,12 @@
 from typing import Any
 
 from ctrl_momentum.advice.case import why_no_model
-from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.advice.safety import SAFE_MARGIN, safe_candidates, safe_step
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import InputError, one_of
 from ctrl_momentum.methods.base import Method, split_method, with_step
 from ctrl_momentum.methods.catalog import METHODS
+from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.problems.base import Problem
 
 

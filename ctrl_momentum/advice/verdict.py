@@ -51,7 +51,9 @@ class Verdict:
             return "converged"
         is_model_exact = case.problem.quadratic and case.has_own_model and not case.batches_unmodelled
         if not is_model_exact or case.source.schedule is not None:
-            if not (case.source.random or case.changes_with_time and is_model_exact) and never_settles(run, self._expected_rate):
+            if not (case.source.random or (case.changes_with_time and is_model_exact)) and never_settles(
+                run, self._expected_rate
+            ):
                 return "never settled"
             if self.measurement.swings_above_start:
                 return "swung above its starting loss"
@@ -93,7 +95,7 @@ class Verdict:
 
     @property
     def _outlives_its_peak(self) -> bool:
-        """Whether a schedule that is unstable at its peak comes back within the limit, and the run nearer than it began."""
+        """Whether a schedule that is unstable at its peak ends within the limit, and the run nearer than it began."""
         comparison = self.measurement.comparison
         assert comparison is not None
         errors = comparison.actual_errors

@@ -79,7 +79,11 @@ def _verdict_and_cause(verdict: Verdict) -> str:
         case "no minimum":
             return f"No minimum: {case.survey.why_no_minimizer or 'every direction is flat, so nothing moves'}."
         case "not modelled":
-            cause = "the rule has no linear model" if case.refusal else "the curvature at the minimiser is zero or undefined"
+            cause = (
+                "the rule has no linear model"
+                if case.refusal
+                else "the curvature at the minimiser is zero or undefined"
+            )
             return f"Not modelled: {cause}, so there are no poles or margins, only the real run."
         case "unknown" if case.batches_unmodelled:
             return f"Unknown: {_about_unmodelled_batches(verdict.measurement)}"
@@ -178,7 +182,7 @@ def _about_model(verdict: Verdict) -> Iterator[str]:
     elif (case.method.period or 1) > 1:
         yield f"The rate and margins are taken over the period of {case.method.period} steps."
     if prediction.model and case.peak_step is not None:
-        yield f"The rate, margins and step limit are for the schedule held at its peak, step {case.peak_step}: {case.held}."
+        yield f"The figures are for the schedule held at its peak, step {case.peak_step}: {case.held}."
     if prediction.model and not prediction.model.period:
         yield "The rule reads k, so the rate, margins and step limit are those of its limit as k grows."
     if case.has_own_model and case.step_size is None and not case.changes_with_time:

@@ -12,8 +12,8 @@ from ctrl_momentum.certificates.certificate import FUNCTION_CLASSES, MAX_SIZE, C
 from ctrl_momentum.certificates.counterexamples import find_cycle, unstable_quadratic, worst_quadratic
 from ctrl_momentum.certificates.lmi import Search
 from ctrl_momentum.checks import Array, InputError, curvature_range, finite, one_of, positive, whole
-from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.matrices import with_delay
+from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.visible import hidden_state_grows

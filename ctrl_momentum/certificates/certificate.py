@@ -15,8 +15,8 @@ from ctrl_momentum.certificates.proof import Proof, flaw
 from ctrl_momentum.checks import Array, InputError, curvature_range, number, one_of, whole
 from ctrl_momentum.files.output import write_files
 from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.matrices import with_delay
+from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.catalog import built_in_classes
 from ctrl_momentum.methods.minimal import minimal

@@ -8,8 +8,8 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
-from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.linear.matrices import closed_matrix, with_delay
+from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.methods.base import Method, State, single
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.tracing import require_single_loop
@@ -18,10 +18,10 @@ from ctrl_momentum.problems.polygon import PolygonBowl, as_points
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.results import Result, result
+from ctrl_momentum.runs.driver import Driver
 from ctrl_momentum.runs.run import Run, distance
 from ctrl_momentum.runs.simulation import simulate
 from ctrl_momentum.runs.source import Answers, GradientSource
-from ctrl_momentum.runs.driver import Driver
 
 # Every polygon and star with up to 40 corners, and plain polygons up to 2,000: (period, turns).
 _POLYGONS = np.array(

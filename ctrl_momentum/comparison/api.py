@@ -6,15 +6,15 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError, whole
 from ctrl_momentum.comparison.single_run import Comparison, observe_run
-from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.certainty import slowest_known_mode
+from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.rest_point import fixed_point
 from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_step
 from ctrl_momentum.methods.schedules import plan, scheduled_names
-from ctrl_momentum.runs.conditions import Conditions, FurtherConditions, gathered
-from ctrl_momentum.problems.spectrum import Spectrum
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_step
 from ctrl_momentum.problems.base import Problem, as_problem
+from ctrl_momentum.problems.spectrum import Spectrum
+from ctrl_momentum.runs.conditions import Conditions, FurtherConditions, gathered
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.source import GradientSource
 

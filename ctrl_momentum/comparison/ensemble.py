@@ -15,7 +15,7 @@ from ctrl_momentum.noise.second_moments import NoiseModel
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.driver import Driver
 from ctrl_momentum.runs.recording import run_rule
-from ctrl_momentum.runs.source import Answers, GradientSource
+from ctrl_momentum.runs.source import Answers
 
 _WINDOWS = 4
 # Standard errors within which every window falls 99.9 % of the time.

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from ctrl_momentum.problems.jacobians import jacobian_spectrum
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.linear.measures import Margins
-from ctrl_momentum.linear.spectral import local_rate, stable_step_limit, worst_margins
+from ctrl_momentum.linear.spectral import local_rate
+from ctrl_momentum.linear.step_limit import stable_step_limit
+from ctrl_momentum.linear.worst import worst_margins
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.problems.jacobians import jacobian_spectrum
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, extreme_spectrum, symmetric_matrix
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.run import Run

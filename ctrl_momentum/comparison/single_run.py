@@ -130,7 +130,10 @@ class Comparison(Result):
         """The linear model's iterates from the same start."""
         source, start = self.run.source, self.run.x[0]
         rules = steps_in_turn(self.method, source.schedule, resumed=source.state0 is not None)
-        state, offset = source.state_from(self.method, start), None if source.drift is None else source.offset(len(start))
+        state, offset = (
+            source.state_from(self.method, start),
+            None if source.drift is None else source.offset(len(start)),
+        )
         arriving = source.delay, offset, source.waiting(len(start))
         return predict(rules, source.problem, self.point, state, self.run.steps, *arriving)
 

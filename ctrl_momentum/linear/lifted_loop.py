@@ -1,4 +1,4 @@
-"""The figures of any linear loop, from its matrices: several calls a step, a period, implicit steps, complex curvature."""
+"""The figures of any linear loop, from its matrices: several calls, a period, implicit steps, complex curvature."""
 
 import math
 from functools import cached_property

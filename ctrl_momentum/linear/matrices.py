@@ -32,7 +32,9 @@ def closed_size(phases: list[Realization], delay: int) -> int:
         )
     size = phases[0].order + delay * len(phases[0].ports)
     if size > MAX_STATES:
-        raise InputError(f"with a delay of {delay} on each call the loop has {size:,} states; the limit is {MAX_STATES:,}")
+        raise InputError(
+            f"with a delay of {delay} on each call the loop has {size:,} states; the limit is {MAX_STATES:,}"
+        )
     return size
 
 

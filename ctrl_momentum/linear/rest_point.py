@@ -64,7 +64,9 @@ def _periodic_point(phases: list[Realization], problem: Problem, guess: Array) -
             answers = np.zeros((len(C), len(guess)))
             for call, port in enumerate(rule.ports):
                 point = C[call] @ state + D[call] @ answers
-                answers[call] = problem.gradient(point) if port.kind == "gradient" else problem.resolvent(point, port.length)
+                answers[call] = (
+                    problem.gradient(point) if port.kind == "gradient" else problem.resolvent(point, port.length)
+                )
             state = A @ state + B @ answers
         return state.ravel() - flat
 

@@ -1,6 +1,5 @@
 """The largest step that is stable on all of a problem's curvatures."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, whole
-from ctrl_momentum.linear.formulas import bands
-from ctrl_momentum.linear.formulas.margins import capacity, gain_margin_within, nearest_range
-from ctrl_momentum.linear.loop import MAX_DELAY, FeedbackLoop, feedback_loop
-from ctrl_momentum.linear.matrices import cycle_matrix, delays_alike, quietly
-from ctrl_momentum.linear.measures import Margins
-from ctrl_momentum.linear.spectral import as_spectrum, beside, is_range, local_rate, slowest_mode
+from ctrl_momentum.linear.formulas.margins import nearest_range
+from ctrl_momentum.linear.loop import MAX_DELAY, feedback_loop
+from ctrl_momentum.linear.matrices import cycle_matrix, delays_alike
+from ctrl_momentum.linear.spectral import as_spectrum, is_range, local_rate
 from ctrl_momentum.methods.base import Method, required_step_name, single, with_step
 from ctrl_momentum.methods.realization import is_single_loop
 from ctrl_momentum.methods.transfer import transfer

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SETTINGS_LOCK = threading.RLock()
 
 
-def discrete(A: Any, B: Any, C: Any, D: Any = 0, dt: int = 1, **names: Any) -> "StateSpace":
+def discrete(A: Any, B: Any, C: Any, D: Any = 0, *, dt: int = 1, **names: Any) -> "StateSpace":
     """A system that counts time in steps and keeps all of its states."""
     import control
 
@@ -78,7 +78,9 @@ def lifted_open_loop(phases: list[Realization], curvature: complex, delay: int) 
     # An implicit call returns its argument less length times slope, and a gradient call the slope alone.
     passed, lengths = np.diag([port.kind != "gradient" for port in ports]), np.diag([port.length for port in ports])
     per_slope = np.eye(len(ports)) - passed - lengths
-    from_state, from_slopes = np.split(np.linalg.solve(np.eye(len(D)) - D @ passed, np.hstack([C, D @ per_slope])), [len(A)], 1)
+    from_state, from_slopes = np.split(
+        np.linalg.solve(np.eye(len(D)) - D @ passed, np.hstack([C, D @ per_slope])), [len(A)], 1
+    )
     A, B = A + B @ passed @ from_state, B @ (passed @ from_slopes + per_slope)
     return _in_real_numbers(A, -curvature * B, from_state, -curvature * (from_slopes - lengths), len(phases))
 

@@ -2,22 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, whole
+from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.formulas import bands
-from ctrl_momentum.linear.formulas.margins import capacity, gain_margin_within, nearest_range
-from ctrl_momentum.linear.loop import MAX_DELAY, FeedbackLoop, feedback_loop
-from ctrl_momentum.linear.matrices import cycle_matrix, delays_alike, quietly
+from ctrl_momentum.linear.formulas.margins import capacity, gain_margin_within
+from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
+from ctrl_momentum.linear.matrices import quietly
 from ctrl_momentum.linear.measures import Margins
-from ctrl_momentum.linear.spectral import as_spectrum, beside, is_range, local_rate, slowest_mode
-from ctrl_momentum.methods.base import Method, required_step_name, single, with_step
-from ctrl_momentum.methods.realization import is_single_loop
-from ctrl_momentum.methods.transfer import transfer
-from ctrl_momentum.methods.visible import visible_phases
+from ctrl_momentum.linear.spectral import as_spectrum, beside, is_range, slowest_mode
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.problems.spectrum import Spectrum
 
 # Up to about this many eigenvalues, trying each is as quick as a search.
@@ -100,8 +96,9 @@ def worst_loop(loop: FeedbackLoop, spectrum: Spectrum, name: str) -> FeedbackLoo
     spread = (np.geomspace if spectrum.least > 0 else np.linspace)(*ends, _SAMPLES)
     tried = beside(spectrum, np.r_[spread, slowest])
     for _ in range(_ZOOMS):
-        worst = max(range(len(tried)), key=lambda i: badness(tried[i]))
-        if badness(tried[worst]) == math.inf:
+        values = list(map(badness, tried.tolist()))
+        worst = int(np.argmax(values))
+        if values[worst] == math.inf:
             break
         neighbours = tried[[max(worst - 1, 0), min(worst + 1, len(tried) - 1)]]
         tried = np.union1d(tried, beside(spectrum, (neighbours + tried[worst]) / 2))

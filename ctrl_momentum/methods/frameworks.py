@@ -9,9 +9,9 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError, one_of, positive
 from ctrl_momentum.methods.adaptive import Adam, AdamW, RMSprop
 from ctrl_momentum.methods.base import Method, single, unchecked
+from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.methods.groups import ParameterGroups
-from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 
 _SGD: dict[str, Any] = {"torch": TorchSGD, "keras": KerasSGD, "optax": OptaxSGD}

@@ -66,7 +66,9 @@ class Realization:
         def sparse(*parts: Array) -> tuple[Row, ...]:
             matrix = np.concatenate(parts, axis=-1)
             rows = matrix.tolist() if matrix.ndim == 2 else np.moveaxis(matrix, (-2, -1), (0, 1))
-            return tuple({j: weight for j, weight in zip(variables, row, strict=True) if np.any(weight)} for row in rows)
+            return tuple(
+                {j: weight for j, weight in zip(variables, row, strict=True) if np.any(weight)} for row in rows
+            )
 
         arguments = sparse(blocks.C, blocks.D)
         ports = tuple(port._replace(argument=row) for port, row in zip(self.ports, arguments, strict=True))

@@ -185,8 +185,13 @@ def _limit(method: Method) -> Realization:
         with np.errstate(all="ignore"):
             for k in (0, *(16**power for power in range(15))):
                 # A pause of the machine does not come twice in a row.
-                if all(_seconds_to_trace(method, k) > _PATIENCE * (1 + math.prod(grid_shape(method)) / 1e4) for _ in range(2)):
-                    raise NotLinearError(f"a step of {name} takes longer as k grows, so its limit is not known; {advice}")
+                if all(
+                    _seconds_to_trace(method, k) > _PATIENCE * (1 + math.prod(grid_shape(method)) / 1e4)
+                    for _ in range(2)
+                ):
+                    raise NotLinearError(
+                        f"a step of {name} takes longer as k grows, so its limit is not known; {advice}"
+                    )
             limit, *others = (trace_step(method, k) for k in (_FAR, _FAR - 1, _FAR + 1, _FAR + 2, _FAR // 1009))
     except InputError:
         raise

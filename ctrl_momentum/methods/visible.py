@@ -13,8 +13,8 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.cells import cell_of, grid_shape
-from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.forms import Row
+from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.realization import GRADIENT, Blocks, Realization, answer, is_single_loop
 from ctrl_momentum.methods.tracing import require_single_loop, trace_all
 from ctrl_momentum.methods.transfer import over_period, transfer

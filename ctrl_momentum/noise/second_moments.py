@@ -13,21 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, number
+from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.linear import matrices
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.prediction import steps_in_turn
 from ctrl_momentum.linear.rest_point import fixed_point
-from ctrl_momentum.noise.transient import mean_squares
-from ctrl_momentum.runs.source import GradientSource
-from ctrl_momentum.linear.spectral import local_rate, stable_step_limit
+from ctrl_momentum.linear.spectral import local_rate
+from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.tracing import require_single_loop
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS, Sampling, sampling_of
+from ctrl_momentum.noise.transient import mean_squares
 from ctrl_momentum.problems.base import Problem, as_problem
-from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.problems.spectrum import Product
 from ctrl_momentum.results import Result, result
+from ctrl_momentum.runs.source import GradientSource
 
 MAX_MODES = 20_000
 
@@ -91,7 +91,7 @@ class NoiseModel(Result):
 
     @cached_property
     def is_steady(self) -> bool:
-        """Whether the model has a rate and a floor. That takes no schedule or drift and, with batches, a single loop."""
+        """Whether there is a rate and a floor. That takes no schedule or drift and, with batches, a single loop."""
         if self.source.schedule is not None or self.source.drift is not None or self.method.period is None:
             return False
         return self.sampling is None or self._loop.is_single

@@ -10,8 +10,14 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
 from ctrl_momentum.problems.differences import differenced_jacobian, differenced_product
-from ctrl_momentum.problems.jacobians import acts_symmetric, is_symmetric, jacobian_spectrum, matrix_of, require_small_game
 from ctrl_momentum.problems.forms import GradientForm
+from ctrl_momentum.problems.jacobians import (
+    acts_symmetric,
+    is_symmetric,
+    jacobian_spectrum,
+    matrix_of,
+    require_small_game,
+)
 from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
 from ctrl_momentum.problems.spectrum import (
     EPSILON,

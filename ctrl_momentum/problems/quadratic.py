@@ -6,8 +6,8 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.jacobians import ASYMMETRY, acts_symmetric
 from ctrl_momentum.problems.forms import Affine, GradientForm, Pairwise
+from ctrl_momentum.problems.jacobians import ASYMMETRY, acts_symmetric
 from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.rounding import entry_errors
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, diagonal_spectrum

@@ -15,7 +15,19 @@ from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import SIZE
 
-NAMES = ("convergence", "ensemble", "path", "pole-map", "root-locus", "poles", "step", "bode", "nyquist", "region", "cascade")
+NAMES = (
+    "convergence",
+    "ensemble",
+    "path",
+    "pole-map",
+    "root-locus",
+    "poles",
+    "step",
+    "bode",
+    "nyquist",
+    "region",
+    "cascade",
+)
 # Each point of a pole map costs the cube of the delay.
 _MAX_MAPPED_DELAY = 100
 # Each point of a mini-batch limit is a search of its own, so the curve has few, most of them where it bends.
@@ -67,7 +79,11 @@ def _labelled(panel: Panel, scope: str) -> Panel:
 
 def _region(found: Assessment, model: Method, momentum: str) -> StabilityRegion:
     """The map of stable settings, with the table's own limit over it where that is not simply the loop's."""
-    if found.refusal or found.case.changes_with_time or not (found.case.has_batch_model or found.max_step_at_start < found.max_step_at_minimizer):
+    if (
+        found.refusal
+        or found.case.changes_with_time
+        or not (found.case.has_batch_model or found.max_step_at_start < found.max_step_at_minimizer)
+    ):
         return stability_region(model, found.model_spectrum, found.delay)
     own = getattr(model, momentum)
     momenta = np.unique(np.r_[_LIMIT_MOMENTA, own])

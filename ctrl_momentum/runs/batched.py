@@ -41,7 +41,9 @@ class _Batch:
         self.layout = np.asfortranarray if size < _FEW_UNKNOWNS else np.ascontiguousarray
         state = source.state_from(method, goal.x0)
         if grid:
-            state = tuple(self.layout(np.broadcast_to(part, (*grid, size)).reshape(count, size).copy()) for part in state)
+            state = tuple(
+                self.layout(np.broadcast_to(part, (*grid, size)).reshape(count, size).copy()) for part in state
+            )
         self.answers = Answers(source, size, watch=None if goal.tolerance is None else self._note_tolerance)
         self.driver = Driver(self._method_of_rows(), self.answers, state)
 
@@ -89,7 +91,9 @@ class _Batch:
             self.values[cells[sound & ~live]] = distance(x[sound & ~live] - goal.target)
         self.cells = cells[live]
         if self.grid:
-            self.driver.state = tuple(self.layout(np.where(np.abs(part[live]) > TINY, part[live], 0.0)) for part in state)
+            self.driver.state = tuple(
+                self.layout(np.where(np.abs(part[live]) > TINY, part[live], 0.0)) for part in state
+            )
         if self.grid and not live.all():
             self.answers.keep(live)
             self.driver.use(self._method_of_rows())

@@ -4,7 +4,6 @@ import math
 
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import has_single_loop
-from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.runs.source import GradientSource
 
 # The kernel holds a run's states and delayed gradients for up to 32 cells at once: about 50 MB a thread at this size.

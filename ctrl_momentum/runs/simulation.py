@@ -8,8 +8,8 @@ from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.schedules import Schedule
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.runs.conditions import Conditions, gathered
-from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.eligibility import kernel_work
+from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
 from ctrl_momentum.runs.source import GradientSource
 

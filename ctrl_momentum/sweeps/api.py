@@ -12,19 +12,19 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite, number, one_of, positive, whole
 from ctrl_momentum.linear.loop import MAX_DELAY
+from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
 from ctrl_momentum.methods.base import Method, split_method
-from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
 from ctrl_momentum.methods.schedules import peak_step, plan, scheduled_names
-from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, gathered, is_set
-from ctrl_momentum.runs.source import GradientSource
-from ctrl_momentum.linear.matrices import closed_size
+from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.objective import Objective
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.regression import checked_batch_size
+from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, gathered, is_set
 from ctrl_momentum.runs.driver import MAX_STEPS
 from ctrl_momentum.runs.run import Goal
+from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.sweeps.checkpoint import Checkpoint
 from ctrl_momentum.sweeps.execution import PORTABLE_PIECES, pieces_here, run_here, run_on
 from ctrl_momentum.sweeps.job import SOURCE_DEFAULTS, Job
@@ -108,7 +108,11 @@ def _with_conditions(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings that may be swept, and the further conditions. A method's own parameter keeps its name."""
     further_names = FurtherConditions.__annotations__.keys() - getattr(method, "__dataclass_fields__", {}).keys()
-    given = {name: value for name, value in gathered(conditions, 0).items() if is_set(value, SOURCE_DEFAULTS.get(name, DEFAULTS[name]))}
+    given = {
+        name: value
+        for name, value in gathered(conditions, 0).items()
+        if is_set(value, SOURCE_DEFAULTS.get(name, DEFAULTS[name]))
+    }
     further = {name: given.pop(name) for name in FurtherConditions.__annotations__ if name in given}
     further |= {name: settings[name] for name in further_names & settings.keys()}
     settings = {name: value for name, value in settings.items() if name not in further_names}
@@ -124,7 +128,16 @@ def _scope(job: Job) -> list[str]:
     return scope + ["at the schedule's peak"] * ("schedule" in job.further)
 
 
-def _job(method: Any, problem: Any, metric: str, settings: dict[str, Any], further: dict[str, Any], x0: Any, steps: int, tol: float) -> Job:
+def _job(
+    method: Any,
+    problem: Any,
+    metric: str,
+    settings: dict[str, Any],
+    further: dict[str, Any],
+    x0: Any,
+    steps: int,
+    tol: float,
+) -> Job:
     kind, parameters = split_method(method, {k: v for k, v in settings.items() if k not in SOURCE_DEFAULTS})
     given = {**settings, **parameters}
     swept = [name for name in settings if np.ndim(given[name]) and not (name in parameters and kind.takes_tuple(name))]

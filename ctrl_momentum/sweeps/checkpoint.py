@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.checks import Array
 from ctrl_momentum.files.output import replace_file
+from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.sweeps.fingerprint import fingerprint
 from ctrl_momentum.sweeps.job import Job, Tile
 from ctrl_momentum.user_code import PACKAGE_FOLDER

@@ -7,16 +7,16 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled.availability import numba_is_available
-from ctrl_momentum.linear.spectral import is_range, local_rate, mode_rates, moving_modes
 from ctrl_momentum.linear.loop import feedback_loop
+from ctrl_momentum.linear.spectral import is_range, local_rate, mode_rates, moving_modes
 from ctrl_momentum.linear.worst import worst_loop
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Oracle, bind
 from ctrl_momentum.methods.realization import is_single_loop
-from ctrl_momentum.runs.eligibility import kernel_takes_run
-from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import is_traceable, trace_all
 from ctrl_momentum.problems.spectrum import Spectrum, ascending
 from ctrl_momentum.runs.batched import measure_rows
+from ctrl_momentum.runs.eligibility import kernel_takes_run
 from ctrl_momentum.sweeps.job import SOURCE_DEFAULTS, Job, Tile
 from ctrl_momentum.sweeps.predicted import predict_grid
 
@@ -56,7 +56,9 @@ def route_of(job: Job, settings: dict[str, Any], method: Method) -> Route:
 def axes_together(job: Job, route: Route) -> frozenset[str]:
     """The axes along which one call can take an array of values."""
     method = job.sample_method
-    if route in ONE_CELL_AT_A_TIME or not (method.rowwise or job.goal is None or is_traceable(method, job.goal.steps + 1)):
+    if route in ONE_CELL_AT_A_TIME or not (
+        method.rowwise or job.goal is None or is_traceable(method, job.goal.steps + 1)
+    ):
         return frozenset()
     names = {name for name, values in job.axes.items() if values.dtype.kind == "f" and name not in SOURCE_DEFAULTS}
     if names and not _takes_arrays(job, names):
@@ -135,7 +137,9 @@ def _mini_batch_rate(job: Job, method: Method, settings: dict[str, Any]) -> floa
     from ctrl_momentum.noise.second_moments import noise_model
 
     assert job.problem is not None
-    return noise_model(method, job.problem, settings["batch_size"], delay=settings["delay"], replace=job.further.get("replace", True)).rate
+    return noise_model(
+        method, job.problem, settings["batch_size"], delay=settings["delay"], replace=job.further.get("replace", True)
+    ).rate
 
 
 def _moving_spectrum(job: Job, tile: Tile) -> Spectrum:

@@ -1,17 +1,13 @@
 """The user's way of stepping, as something that can be run on a copy with its step size scaled."""
 
 import contextlib
-import inspect
 import dataclasses
+import inspect
 import math
-from typing import NoReturn
-from ctrl_momentum.problems.base import Problem
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from typing import Any, NoReturn
 
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.methods.adaptive import Preconditioned
@@ -20,6 +16,7 @@ from ctrl_momentum.methods.frameworks import framework_calls, from_groups, optim
 from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.networks.curvature import assign, flat
 from ctrl_momentum.networks.replica import Replica
+from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.runs.driver import Driver
 from ctrl_momentum.runs.source import Answers, GradientSource
 from ctrl_momentum.training.calls import optimizer_call
