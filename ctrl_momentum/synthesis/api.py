@@ -30,7 +30,7 @@ _AT_THE_LIMIT = 1 + 1e-4
 _WORTHWHILE_GAIN = 1e-5
 #: A known optimum is tuned for this much more gain margin than is demanded, so that round-off cannot cost it that.
 _MARGIN_SLACK = 1e-9
-#: At m = L the drift controller degenerates to rate 0, so its range is at least this wide.
+#: At m = L some of the drift controller's poles and zeros cancel, so its range is at least this wide.
 _MIN_DRIFT_CONDITION = 1 + 1e-6
 #: The curvatures at which a design is checked. A rule with many states gets fewer, since each loop is slow.
 _SAMPLES, _FEW_SAMPLES, _MANY_STATES = 33, 9, 12
@@ -167,7 +167,7 @@ def _verified(spec: Specification, method: Method, memory: int | None) -> Design
         rate = certificate.rate
         margin = ProvedMargin(1.0, certificate)
         if spec.needs_margin_proof:
-            margin = prove_margin(method, spec, spec.gain_margin, memory)
+            margin = _demanded_margin(spec, method, memory)
         if margin is None:
             return None
     else:
@@ -184,6 +184,15 @@ def _verified(spec: Specification, method: Method, memory: int | None) -> Design
         assumptions=tuple(_assumptions(spec, is_interleaved=memory is not None)),
         _demanded_margin=margin,
     )
+
+
+def _demanded_margin(spec: Specification, method: Method, memory: int | None) -> ProvedMargin | None:
+    margin = prove_margin(method, spec, spec.gain_margin, memory)
+    if margin or memory is None:
+        return margin
+    # Runs that take turns get one remembered gradient each, which is quick. The search's proof had two.
+    room = MAX_SIZE - len(method.states) - spec.delay
+    return prove_margin(method, spec, spec.gain_margin, min(2 * memory, room))
 
 
 def _local_figures(spec: Specification, method: Method, loops: list[FeedbackLoop]) -> dict[str, float]:

@@ -81,6 +81,12 @@ def test_the_reported_margin_has_a_checked_proof_and_real_runs_bear_it_out(deman
         assert run.errors[-1] < 1e-6
 
 
+def test_runs_that_take_turns_keep_the_margin_and_the_pace_of_one_run():
+    alone, in_turn = (cm.design(1, 100, gain_margin=2, delay=delay) for delay in (0, 1))
+    assert in_turn.gain_margin >= 2
+    assert 1 - in_turn.rate**2 == pytest.approx(1 - alone.rate, rel=1e-2)
+
+
 def test_descents_proved_margin_is_its_textbook_limit():
     design = cm.design(1, 10, gain_margin=1, family="gradient-descent")
     limit = 2 / (10 * design.method.step_size)
