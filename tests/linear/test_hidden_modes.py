@@ -68,13 +68,9 @@ class Matrices(cm.Method):
     def period(self):
         return len(self.steps)
 
-    def unroll(self, planned):
-        for k, now in enumerate(planned):
-            yield now.during(steps=(self.steps[k % self.period],))
-
-    def update(self, state, gradient):
+    def update(self, state, gradient, k):
         signals = (*state, gradient(state[0]))
-        return tuple(sum(w * signal for w, signal in zip(row, signals, strict=True)) for row in self.steps[0])
+        return tuple(sum(w * signal for w, signal in zip(row, signals, strict=True)) for row in self.steps[k])
 
     def start(self, x0):
         return x0, 0 * x0, 0 * x0, 0 * x0

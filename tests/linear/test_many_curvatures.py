@@ -15,8 +15,8 @@ RESONANT = cm.CyclicHeavyBall(1.0, 0.9999, (1.0, 0.998))
 class SquaredStep(cm.CyclicHeavyBall):
     """The step is the square of the true one, so that it is not simply a gain."""
 
-    def unroll(self, planned):
-        return super().unroll(now.during(step_size=now.step_size**0.5) for now in planned)
+    def update(self, state, gradient, k):
+        return cm.CyclicHeavyBall(self.step_size**0.5, self.beta, self.pattern).update(state, gradient, k)
 
 
 def cyclic_rates(method, curvatures, delay=0):

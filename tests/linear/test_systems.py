@@ -6,7 +6,7 @@ import ctrl_momentum as cm
 from tests import oracles
 from tests.rules import LINEAR, FourState, four_state_controller
 
-UNDAMPENED = [method for method in LINEAR if not method.lead_in]
+UNDAMPENED = [method for method in LINEAR if not method.parameters.get("dampening")]
 
 
 @pytest.mark.parametrize("delay", [0, 1, 4])
