@@ -53,6 +53,74 @@ class Clipped(cm.Method):
         return x + self.beta * (x - x_prev) - self.step_size * g / max(1.0, np.linalg.norm(g)), x
 
 
+@dataclass(frozen=True)
+class Extragradient(cm.Method):
+    step_size: float
+
+    def update(self, state, gradient):
+        (x,) = state
+        return (x - self.step_size * gradient(x - self.step_size * gradient(x)),)
+
+
+@dataclass(frozen=True)
+class Lookahead(cm.Method):
+    """Descent whose iterate is pulled halfway back to the slow weights at the end of each period."""
+
+    step_size: float
+    period: int
+    states = ("x", "slow")
+
+    def update(self, state, gradient, k):
+        x, slow = state
+        x = x - self.step_size * gradient(x)
+        if k == self.period - 1:
+            x = slow = (x + slow) / 2
+        return x, slow
+
+
+@dataclass(frozen=True)
+class LocalSteps(cm.Method):
+    """Several descent steps, whose total move drives an outer momentum."""
+
+    step_size: float
+    beta: float = 0.5
+    inner: int = 3
+    states = ("x", "z")
+
+    def update(self, state, gradient):
+        x, z = state
+        y = x
+        for _ in range(self.inner):
+            y = y - self.step_size * gradient(y)
+        z = self.beta * z + (x - y)
+        return x - z, z
+
+
+@dataclass(frozen=True)
+class Fista(cm.Method):
+    step_size: float
+    states = ("x", "previous")
+
+    def update(self, state, gradient, prox, k):
+        x, previous = state
+        y = x + k / (k + 3) * (x - previous)
+        return prox(y - self.step_size * gradient(y), self.step_size), x
+
+
+@dataclass(frozen=True)
+class ProximalPoint(cm.Method):
+    step_size: float
+
+    def update(self, state, resolvent):
+        return (resolvent(state[0], self.step_size),)
+
+
+def one_state(update, **members):
+    """A rule with one state, from a function of the iterate, the gradient and k."""
+    members["update"] = lambda self, state, gradient, k: (update(state[0], gradient, k),)
+    return dataclass(frozen=True)(type("Rule", (cm.Method,), members))()
+
+
 LINEAR = [
     cm.GradientDescent(0.3),
     cm.HeavyBall(0.1, 0.6),

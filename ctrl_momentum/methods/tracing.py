@@ -103,6 +103,16 @@ def require_single_loop(method: Method, purpose: str) -> None:
         )
 
 
+def require_pure(method: Method) -> None:
+    """Refuse a rule that keeps a counter, or draws random numbers, outside its state."""
+    once, again = (trace_step(method, method._special_steps).blocks for _ in range(2))
+    if not all(map(np.array_equal, once, again)):
+        raise NotLinearError(
+            f"{type(method).__name__}.update changes from one call to the next; keep what it remembers in its states, "
+            "and read the step's number from k"
+        )
+
+
 def _changes(method: Method) -> str:
     how = f"over a period of {method.period} steps" if method.period else "from step to step, since it reads k"
     return f"{type(method).__name__} changes {how}"

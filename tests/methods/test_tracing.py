@@ -30,7 +30,6 @@ def rule(update):
         (lambda x, g: x - g(x) ** 3, "power"),
         (lambda x, g: x - g(x) / np.linalg.norm(x), "norm"),
         (lambda x, g: x - g(x) + 1, "constant"),
-        (lambda x, g: x - g(x - g(x)), "second gradient"),
         (lambda x, g: x - abs(g(x)), "abs"),
     ],
 )
@@ -48,9 +47,9 @@ def test_numpy_spellings_of_linear_operations_are_traced():
     assert (found.A.item(), found.B.item(), found.C.item()) == (1, -0.25, 1)
 
 
-@pytest.mark.parametrize("method", [cm.Adam(), cm.SteepestDescent(), cm.Chebyshev(1, 2), cm.CyclicHeavyBall(1, 0.5)])
+@pytest.mark.parametrize("method", [cm.Adam(), cm.SteepestDescent()])
 def test_a_built_in_rule_with_no_loop_names_what_works(method):
-    with pytest.raises(cm.NotLinearError, match=r"frozen_model|optimal|local_rate"):
+    with pytest.raises(cm.NotLinearError, match=r"frozen_model|optimal"):
         cm.feedback_loop(method)
 
 

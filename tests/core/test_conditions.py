@@ -1,0 +1,99 @@
+"""Every function takes the conditions that `simulate` takes, and means the same by them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import ctrl_momentum as cm
+from tests.rules import Extragradient, Lookahead
+
+RNG = np.random.default_rng(0)
+DATA = cm.LeastSquares(RNG.normal(size=(30, 3)), RNG.normal(size=30))
+METHOD, STEPS = cm.TorchSGD(0.1, 0.5, dampening=0.2), 60
+EXACT = {
+    "schedule": {"schedule": cm.warmup(cm.cosine_decay(0.3, 80), 10)},
+    "two schedules": {"schedule": {"lr": [0.3, 0.2, 0.1], "momentum": lambda k: 0.6 * (k > 4)}},
+    "drift": {"drift": [0.01, 0, -0.02], "delay": 1},
+    "shaking": {"drift": np.sin},
+    "state": {"state0": RNG.normal(size=(2, 3)), "delay": 2, "in_flight": RNG.normal(size=(2, 3))},
+}
+NOISY = {"batches": {"batch_size": 5, "replace": False, "seed": 3}, "noise": {"noise": 0.3, "seed": 4}}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_compare_and_assess_make_simulates_run_and_predict_it(name):
+    expected = cm.simulate(METHOD, DATA, steps=STEPS, **EXACT[name]).x
+    for given in (EXACT[name], {"conditions": cm.Conditions(**EXACT[name])}):
+        compared = cm.compare(METHOD, DATA, steps=STEPS, **given)
+        assert np.array_equal(compared.actual, expected)
+        assert compared.predicted == pytest.approx(expected, abs=1e-12)
+        assert compared.agrees
+        for judge in (cm.assess, cm.diagnose):
+            judged = judge(METHOD, DATA, steps=STEPS, **given)
+            assert np.array_equal(judged.run.x, expected)
+            assert judged.to_dict()["stable"]
+
+
+@pytest.mark.parametrize("noisy", [{}, *NOISY.values()], ids=["exact", *NOISY])
+@pytest.mark.parametrize("name", EXACT)
+def test_a_sweep_cell_is_simulates_run(name, noisy):
+    named, decays = EXACT[name] | noisy, [0.0, 0.1, 30.0]
+    runs = [cm.simulate(METHOD.replace(weight_decay=decay), DATA, steps=STEPS, **named) for decay in decays]
+    expected = [np.inf if run.diverged else run.errors[-1] for run in runs]
+    for given in (named, {"conditions": cm.Conditions(**named)}):
+        assert cm.sweep(METHOD, DATA, "final_error", steps=STEPS, weight_decay=decays, **given).values == pytest.approx(
+            expected
+        )
+
+
+@pytest.mark.parametrize("noisy", NOISY)
+@pytest.mark.parametrize(
+    ("method", "named"),
+    [*((METHOD, named) for named in EXACT.values()), (Extragradient(0.2), {"delay": 1}), (Lookahead(0.2, 3), {})],
+    ids=[*EXACT, "two calls", "a period"],
+)
+def test_the_mean_square_of_noisy_runs_is_predicted(method, named, noisy):
+    compared = cm.compare(method, DATA, steps=30, runs=1500, **named, **NOISY[noisy])
+    assert (np.abs(compared.predicted - compared.actual) <= 4.5 * compared.standard_error + 1e-12).all()
+    assert compared.standard_error[-1] < 0.05 * compared.actual[-1]
+
+
+def test_a_scheduled_run_that_leaves_the_model_disagrees():
+    assert not cm.compare(cm.GradientDescent(1), cm.Rosenbrock(), schedule=cm.cosine_decay(1e-3, 200)).agrees
+
+
+def test_a_schedule_is_judged_at_its_peak_and_by_its_run():
+    bowl, descent = cm.Quadratic([1.0]), cm.GradientDescent(0.1)
+    brief = cm.assess(descent, bowl, schedule=[0.5, 2.5, 0.5] + [0.5] * 30)
+    assert (brief.verdict, brief.gain_margin, brief.scope) == (
+        "at the edge",
+        pytest.approx(0.8),
+        "as scheduled at step 1",
+    )
+    assert cm.assess(descent, bowl, schedule=cm.warmup(2.01, 5)).verdict == "unstable"
+    assert cm.sweep(descent, bowl, "gain_margin", schedule=[0.5, 2.5, 0.5], curvature=[1, 2]).values == pytest.approx(
+        [0.8, 0.4]
+    )
+
+
+def test_a_swept_parameter_cannot_be_scheduled():
+    with pytest.raises(cm.InputError, match="the schedule sets it"):
+        cm.sweep(cm.GradientDescent, DATA, "final_error", step_size=[0.1, 0.2], schedule=[0.1])
+
+
+def test_a_named_condition_overrules_the_value_and_a_misspelt_one_is_refused():
+    assert cm.simulate(METHOD, DATA, delay=2, conditions=cm.Conditions(delay=1, noise=0.5)).source.delay == 2
+    with pytest.raises(TypeError, match="shedule"):
+        cm.compare(METHOD, DATA, shedule=[0.1])
+
+
+def test_a_rules_own_parameter_may_have_a_conditions_name():
+    @dataclass(frozen=True)
+    class Own(cm.Method):
+        drift: float
+
+        def update(self, state, gradient):
+            return (state[0] - self.drift * gradient(state[0]),)
+
+    assert cm.sweep(Own, drift=[0.25, 0.5]).values == pytest.approx([0.75, 0.5])
