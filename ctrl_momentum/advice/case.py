@@ -6,11 +6,13 @@ from functools import cached_property
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.comparison.api import scheduled_steps
+from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.schedules import peak_step, plan
 from ctrl_momentum.methods.tracing import has_single_loop, trace_all
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
+from ctrl_momentum.noise.second_moments import has_batch_gains
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.regression import Regression
 from ctrl_momentum.runs.source import GradientSource
@@ -103,10 +105,12 @@ class Case:
         """Whether a run can be set against the method's own model, which takes a minimiser to linearise at."""
         return self.has_own_model and self.survey.has_minimizer
 
-    @property
+    @cached_property
     def has_batch_model(self) -> bool:
         """Whether there are mini-batches, and a mean-square model that allows for them."""
-        return bool(self.batch_size) and self._has_own_loop and can_solve_batch_model(self.survey)
+        if not (self.batch_size and self.has_own_model and can_solve_batch_model(self.survey)):
+            return False
+        return has_batch_gains(feedback_loop(self.held, delay=self.delay), len(self.survey.start))
 
     @property
     def batches_unmodelled(self) -> bool:
@@ -127,8 +131,7 @@ class Case:
     def certifiable_range(self) -> tuple[float, float] | None:
         """The curvatures to seek a certificate for, or None if the rule or the problem allows no quick one."""
         is_small = len(self.method.states) + self.delay <= _MOST_CERTIFIED_STATES
-        return self.problem.curvature_bounds if self._has_own_loop and is_small and not self.changes_with_time else None
-
-    @property
-    def _has_own_loop(self) -> bool:
-        return self.has_own_model and has_single_loop(self.method)
+        is_certifiable = (
+            is_small and self.has_own_model and self.source.schedule is None and has_single_loop(self.method)
+        )
+        return self.problem.curvature_bounds if is_certifiable else None

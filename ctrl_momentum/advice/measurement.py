@@ -69,6 +69,9 @@ class Measurement:
 
     @cached_property
     def rate(self) -> float:
+        if self.case.source.schedule is not None:
+            # The figures are for the schedule's peak, where a run does not stay long enough to show a rate.
+            return math.nan
         if self.as_asked and not self.case.changes_with_time:
             return self.as_asked.observed_rate
         estimate = observe(self.run.x - self.run.drifted)

@@ -159,18 +159,20 @@ def _gap_rate(model: NoiseModel, steps: int, runs: int) -> tuple[float, float]:
     gaps = dataclasses.replace(source, problem=problem.linearised(model.point), noise=0.0, seed=rng, in_flight=None)
     answers = Answers(gaps, len(axes), runs)
     driver = Driver(model.method, answers, model.method.start(rng.standard_normal((runs, axes.shape[1])) @ axes.T))
+    # Whole periods, so that the gap is always measured at the same place in one.
+    stride = -(-_STRIDE // model.method.period) * model.method.period
     growth, before = list[float](), driver.state[0]
 
     def clone_the_large(k: int, state: State) -> bool:
         nonlocal before
-        if k % _STRIDE:
+        if k % stride:
             before = state[0]
             return False
         squares = (state[0] ** 2 + before**2 + (state[0] - before) ** 2 / abs(1 - model.rate)).sum(axis=1)
         if not 0 < squares.mean() < np.inf:
             growth.clear()
             return True
-        growth.append(math.log(squares.mean()) / (2 * _STRIDE))
+        growth.append(math.log(squares.mean()) / (2 * stride))
         chosen = np.searchsorted(np.cumsum(squares) / squares.sum(), (rng.random() + np.arange(runs)) / runs)
         chosen = np.minimum(chosen, runs - 1)
         shrink = 1 / np.sqrt(squares[chosen, None])
@@ -179,7 +181,7 @@ def _gap_rate(model: NoiseModel, steps: int, runs: int) -> tuple[float, float]:
         answers.keep(chosen, shrink)
         return False
 
-    driver.run(_STRIDE * max(steps // _STRIDE, _LEAST_ROUNDS), clone_the_large)
+    driver.run(stride * max(steps // stride, _LEAST_ROUNDS), clone_the_large)
     if not growth:
         return math.nan, math.inf
     blocks = [part.mean() for part in np.array_split(growth[len(growth) // 3 :], 10)]

@@ -1,5 +1,7 @@
 """The frozen-preconditioner linear model of Adam and RMSprop."""
 
+from typing import cast
+
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
@@ -9,6 +11,7 @@ from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.linear.worst import worst_margins
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.schedules import peak_step, plan
 from ctrl_momentum.problems.jacobians import jacobian_spectrum
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, extreme_spectrum, symmetric_matrix
 from ctrl_momentum.results import Result, result
@@ -39,10 +42,15 @@ def preconditioned(product: Product, preconditioner: Array, decay: float | Array
 
 
 def frozen_model(run: Run) -> FrozenModel:
-    """The linear model of an Adam or RMSprop run, with its preconditioner held as it was at the end."""
+    """The linear model of an Adam or RMSprop run, with its preconditioner held as it was at the end.
+
+    Under a schedule, the parameters are those of its peak.
+    """
     method, problem, size = run.method, run.problem, len(run.final)
     if not isinstance(method, Preconditioned) or run.diverged or not run.steps:
         raise InputError("frozen_model needs a run of Adam, AdamW or RMSprop with some steps that did not diverge")
+    if (schedule := run.source.schedule) is not None:
+        method = cast(Preconditioned, plan(method, schedule)(peak_step(method, schedule, run.steps)))
     divisor = method.preconditioner(run.state, run.steps)
     product = preconditioned(problem.hessian_product(run.final), divisor, method.coupled_decay)
     if not problem.conservative and (jacobian := problem.spectrum(run.final).jacobian) is not None:

@@ -11,6 +11,7 @@ from ctrl_momentum.linear.prediction import predict, steps_in_turn
 from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.schedules import plan, scheduled_names
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
@@ -34,14 +35,25 @@ def observe_run(run: Run, point: Array) -> RateEstimate:
     """The run's rate, looked for along each of a few eigenvectors of the Hessian at `point` if they are known."""
     # A periodic rule has poles only from one period to the next.
     period = run.method.period or 1
-    x = (run.x - run.drifted)[::period]
+    rows = slice(_last_change(run), None, period)
+    x = (run.x - run.drifted)[rows]
     # A gradient in single precision leaves the iterates no more exact than that.
-    sizes = np.abs(run.x[::period]).max(axis=1) * (run.problem.round_off / EPSILON)
+    sizes = np.abs(run.x[rows]).max(axis=1) * (run.problem.round_off / EPSILON)
     estimate = _observe_by_mode(run.problem, point, x, sizes)
     if period == 1 or not estimate.rate > 0:
         return estimate
     pole = estimate.pole ** (1 / period)
     return RateEstimate(pole, estimate.uncertainty * abs(pole) / (period * estimate.rate))
+
+
+def _last_change(run: Run) -> int:
+    """The step from which the schedule, if there is one, leaves the parameters as they are."""
+    if run.source.schedule is None or not run.steps:
+        return 0
+    planned = plan(run.method, run.source.schedule)
+    names, last = scheduled_names(run.method, run.source.schedule), planned(run.steps - 1)
+    differs = (k for k in reversed(range(run.steps)) if any(getattr(planned(k), n) != getattr(last, n) for n in names))
+    return next(differs, -1) + 1
 
 
 def _observe_by_mode(problem: Problem, point: Array, x: Array, sizes: Array) -> RateEstimate:

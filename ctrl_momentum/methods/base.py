@@ -85,7 +85,7 @@ class Method(ABC):
 
     @abstractmethod
     def update(self, state: State, *asked: Any, **by_name: Any) -> State:
-        """Return the next state. After `state`, name any of these as arguments.
+        """Return the next state. After `state`, name any of `gradient`, `resolvent`, `prox` and `k` as arguments.
 
         `gradient(y)` is the gradient, as often as you like. `resolvent(v, t)` is the x with x + t·gradient(x) = v.
         `prox(v, t)` is the proximal step of the problem's nonsmooth term. `k` is the step's number, from 0.

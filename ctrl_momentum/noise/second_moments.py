@@ -13,15 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.linear import matrices
+from ctrl_momentum.checks import Array, InputError, NotLinearError
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.prediction import steps_in_turn
 from ctrl_momentum.linear.rest_point import fixed_point
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
-from ctrl_momentum.methods.tracing import require_single_loop
+from ctrl_momentum.noise.gains import iterate_gains, query_gains, require_gains
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS, Sampling, sampling_of
 from ctrl_momentum.noise.transient import mean_squares
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -30,6 +29,8 @@ from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.source import GradientSource
 
 MAX_MODES = 20_000
+# ARPACK needs well more unknowns than the eight vectors that it keeps.
+_FEWEST_FOR_ARPACK = 16
 
 
 def noise_model(
@@ -44,8 +45,7 @@ def noise_model(
 ) -> "NoiseModel":
     """The mean-square behaviour of `method`: exact on quadratics, and linearised at the minimiser otherwise.
 
-    The arguments are those of `simulate`. Flat directions are left out. With mini-batches, the rule must have one
-    gradient call and be the same at every step.
+    The arguments are those of `simulate`. Flat directions are left out.
 
     Examples
     --------
@@ -54,10 +54,20 @@ def noise_model(
     10.0
     """
     source = GradientSource(as_problem(problem), delay=delay, noise=noise, batch_size=batch_size, replace=replace)
-    feedback_loop(method, delay=delay)
+    loop = feedback_loop(method, delay=delay)
+    model = noise_model_at(method, source, fixed_point(method, problem, x0))
     if source.batch_size:
-        require_single_loop(method, "the steady state under mini-batches")
-    return noise_model_at(method, source, fixed_point(method, problem, x0))
+        require_gains(loop, len(model.curvatures))
+    return model
+
+
+def has_batch_gains(loop: FeedbackLoop, modes: int) -> bool:
+    """Whether the steady state of this rule under mini-batches can be found."""
+    try:
+        require_gains(loop, modes)
+    except NotLinearError:
+        return False
+    return True
 
 
 def noise_model_at(method: Method, source: GradientSource, point: Array) -> "NoiseModel":
@@ -91,10 +101,10 @@ class NoiseModel(Result):
 
     @cached_property
     def is_steady(self) -> bool:
-        """Whether there is a rate and a floor. That takes no schedule or drift and, with batches, a single loop."""
+        """Whether there is a rate and a floor. Nothing may change with time, but for a period."""
         if self.source.schedule is not None or self.source.drift is not None or self.method.period is None:
             return False
-        return self.sampling is None or self._loop.is_single
+        return self.sampling is None or has_batch_gains(self._loop, len(self.curvatures))
 
     @cached_property
     def rate(self) -> float:
@@ -138,15 +148,19 @@ class NoiseModel(Result):
         """The steady variance along each eigenvector."""
         if not self.stable:
             return np.full(len(self.curvatures), math.inf)
-        count, forcing = len(self.curvatures), np.full(len(self.curvatures), self.noise**2)
-        if (sampling := self.sampling) is not None:
-            from scipy.sparse.linalg import gmres
+        if (sampling := self.sampling) is None:
+            return self.noise**2 * np.array([self._loop.at(curvature).noise_variance for curvature in self.curvatures])
+        from scipy.sparse.linalg import gmres
 
-            gains, source = self._pair_gains(1.0), sampling.at(np.zeros(count)) + np.diag(forcing)
-            operator = _on_matrices(lambda W: W - sampling.of_covariance(gains * W), count)
-            forcing = np.diag(gmres(operator, source.ravel(), rtol=1e-11, restart=40)[0].reshape(count, count))
-        variances = [self._loop.at(curvature).noise_variance for curvature in self.curvatures]
-        return forcing * variances
+        count, gains = len(self.curvatures), query_gains(self._loop, self.curvatures, 1.0)
+        at_rest = sampling.at(np.zeros(count)) + self.noise**2 * np.eye(count)
+
+        def less_its_echo(noises: Array) -> Array:
+            return noises - np.array([sampling.of_covariance(spread) for spread in _through(gains, noises)])
+
+        operator = _on_matrices(less_its_echo, gains.shape[1:])
+        noises = gmres(operator, np.tile(at_rest.ravel(), len(gains)), rtol=1e-11, restart=40)[0]
+        return np.einsum("qii,qi->i", noises.reshape(gains.shape[1:]), iterate_gains(self._loop, self.curvatures))
 
     @cached_property
     def max_step_size(self) -> float:
@@ -191,35 +205,31 @@ class NoiseModel(Result):
     def _mean_rate(self) -> float:
         return local_rate(self.method, self.curvatures, self.delay)
 
-    def _pair_gains(self, rate: float) -> Array:
-        """Σ_k g_i(k)·g_j(k)/rate^(2k + 2), where g_i is mode i's response from the gradient to the query point.
-
-        The sum over k is mode j's transfer function, evaluated at mode i's matrix.
-        """
-        a, n, _ = self._loop.coefficients
-        _, B, C = matrices.with_delay(self._loop.rule, self.delay)
-        M = matrices.closed_matrix(self._loop.rule, self.curvatures, self.delay) / rate**2
-        powers = np.array([np.linalg.matrix_power(M, k) for k in range(len(a))])
-        fed = np.linalg.matrix_power(M, self.delay) @ np.tensordot(n[1:], powers[:-1], 1)
-        own, slope, forced = np.tensordot(a, powers, 1), M @ fed, -fed @ B
-        scale = self.curvatures[:, None, None]
-        rows = [C @ np.linalg.solve(own[i] + scale * slope[i], forced[i]) for i in range(len(M))]
-        return np.reshape(rows, (len(M), len(M))) / rate**2
-
     def _loop_gain(self, rate: float) -> float:
         """The gain round the loop from spread, through batch noise, back to spread. It is 1 at the true rate."""
         from scipy.sparse.linalg import eigs
 
-        gains, count, sampling = self._pair_gains(rate), len(self.curvatures), self.sampling
+        gains, sampling = query_gains(self._loop, self.curvatures, rate), self.sampling
         assert sampling is not None
-        operator = _on_matrices(lambda Y: gains * sampling.of_covariance((Y + Y.T) / 2), count)
-        start = operator @ np.eye(count).ravel()
-        if count < 4 or not start.any():
-            return float(np.abs(np.linalg.eigvals(operator @ np.eye(count**2))).max()) if start.any() else 0.0
+
+        def echo(spreads: Array) -> Array:
+            return _through(gains, np.array([sampling.of_covariance((Y + Y.T) / 2) for Y in spreads]))
+
+        operator = _on_matrices(echo, gains.shape[1:])
+        start = operator @ np.tile(np.eye(len(self.curvatures)).ravel(), len(gains))
+        if not start.any():
+            return 0.0
+        if len(start) < _FEWEST_FOR_ARPACK:
+            return float(np.abs(np.linalg.eigvals(operator @ np.eye(len(start)))).max())
         return float(abs(eigs(operator, 1, v0=start, ncv=8, tol=1e-9, return_eigenvectors=False)[0]))
 
 
-def _on_matrices(function: Callable[[Array], Array], size: int) -> Any:
+def _through(gains: Array, noises: Array) -> Array:
+    """The covariance of each call's query point, from that of each call's noise."""
+    return (gains * noises).sum(axis=1)
+
+
+def _on_matrices(function: Callable[[Array], Array], shape: tuple[int, ...]) -> Any:
     from scipy.sparse.linalg import LinearOperator
 
-    return LinearOperator((size**2,) * 2, matvec=lambda v: function(v.reshape(size, size)).ravel(), dtype=float)
+    return LinearOperator((math.prod(shape),) * 2, matvec=lambda v: function(v.reshape(shape)).ravel(), dtype=float)

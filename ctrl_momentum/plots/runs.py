@@ -37,14 +37,17 @@ def _bounded(values: Array) -> Array:
 @drawing.register
 def _step(found: StepResponse, ax: Axes, label: str | None = None) -> None:
     info = found.info
-    figures = "unstable"
+    figures = "unstable" if info.overshoot == math.inf else "never settles"
     if info.settling_steps < math.inf:
         figures = f"overshoot {info.overshoot:.3g} %, settles in {info.settling_steps:,} steps"
         if not ax.lines:
-            ax.axhspan(0.98 * info.final_value, 1.02 * info.final_value, color="#dddddd", zorder=0)
+            ax.axhspan(0.98 * info.final_value.real, 1.02 * info.final_value.real, color="#dddddd", zorder=0)
     marker = "." if len(found.x) <= 80 else ""
     name = literal(label) if label else f"λ = {found.curvature:.4g}"
-    ax.plot(found.steps, _bounded(found.x), marker=marker, color=next_colour(ax), label=f"{name}: {figures}")
+    colour = next_colour(ax)
+    ax.plot(found.steps, _bounded(found.x.real), marker=marker, color=colour, label=f"{name}: {figures}")
+    if np.iscomplexobj(found.x):
+        ax.plot(found.steps, _bounded(found.x.imag), "--", color=colour, label="the part at right angles to the jump")
     if max(np.nanmax(np.abs(line.get_ydata())) for line in ax.lines) > 1e3:
         ax.set_ylim(-4, 6)
     ax.set(xlabel="step", ylabel="iterate")

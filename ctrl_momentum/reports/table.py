@@ -42,7 +42,7 @@ def _curvatures(found: Assessment) -> str:
 def _loop_figures(found: Assessment) -> list[Figure]:
     full = ", full batch" if found.batch_size else ""
     in_batches = f", batches of {found.batch_size}" if found.case.has_batch_model else full
-    in_mean_square = f", in mean square{in_batches}" if found.batch_size and found.ensemble else full
+    in_mean_square = f", in mean square{in_batches}" if found.batch_size and found.measurement.noise_model else full
     spectrum = found.terrain.spectrum
     figures = [
         ("Condition number", spectrum.condition_number if spectrum.settled else math.nan, ""),

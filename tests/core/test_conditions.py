@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from tests.rules import Extragradient, Lookahead
+from tests.rules import Extragradient, LocalSteps, Lookahead
 
 RNG = np.random.default_rng(0)
 DATA = cm.LeastSquares(RNG.normal(size=(30, 3)), RNG.normal(size=30))
@@ -57,6 +57,34 @@ def test_the_mean_square_of_noisy_runs_is_predicted(method, named, noisy):
     compared = cm.compare(method, DATA, steps=30, runs=1500, **named, **NOISY[noisy])
     assert (np.abs(compared.predicted - compared.actual) <= 4.5 * compared.standard_error + 1e-12).all()
     assert compared.standard_error[-1] < 0.05 * compared.actual[-1]
+
+
+@pytest.mark.parametrize(
+    ("method", "squared_factor"),
+    [
+        (Extragradient(0.05), np.mean([(1 - 0.05 * b * (1 - 0.05 * a)) ** 2 for a in (1, 9) for b in (1, 9)])),
+        (cm.CyclicHeavyBall(0.1, 0.0, (1.0, 0.5)), np.sqrt((0.9**2 + 0.1**2) * (0.95**2 + 0.55**2) / 4)),
+    ],
+    ids=str,
+)
+def test_the_mean_square_rate_counts_every_pair_of_batches(method, squared_factor):
+    model = cm.noise_model(method, cm.LeastSquares([[1.0], [3.0]], [0, 0]), batch_size=1)
+    assert model.rate**2 == pytest.approx(squared_factor, rel=1e-8)
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+@pytest.mark.parametrize("method", [Extragradient(0.1), Lookahead(0.15, 3), LocalSteps(0.02)], ids=str)
+def test_the_floor_under_batches_is_where_the_mean_square_ends(method, delay):
+    compared = cm.compare(method, DATA, steps=600, delay=delay, batch_size=6, noise=0.1)
+    assert compared.predicted_floor == pytest.approx(compared.predicted[-3:].mean(), rel=1e-7)
+    assert compared.predicted_floor == pytest.approx(compared.observed_floor, abs=4 * compared.floor_error)
+    assert compared.observed_rate == pytest.approx(compared.predicted_rate, abs=2 * compared.uncertainty)
+
+
+def test_the_rate_after_a_warm_up_is_observed_and_adams_model_has_the_schedules_step():
+    compared = cm.compare(cm.GradientDescent(1.0), cm.Quadratic([0.1]), schedule=cm.warmup(0.5, 100))
+    assert (compared.predicted_rate, compared.observed_rate) == pytest.approx((0.95, 0.95))
+    assert cm.frozen_model(cm.simulate(cm.Adam(), DATA, schedule=[0.1, 0.2, 0.05])).method.lr == 0.2
 
 
 def test_a_scheduled_run_that_leaves_the_model_disagrees():

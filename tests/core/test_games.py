@@ -74,6 +74,11 @@ def test_the_phase_of_a_curvature_comes_off_the_phase_margin():
     assert turned.margins.phase == pytest.approx(18.194872 - 10, abs=1e-6)
 
 
+def test_a_games_report_draws_its_poles_and_step(tmp_path):
+    cm.write_report(cm.assess(cm.HeavyBall(0.2, -0.1), field(SPIRAL)), tmp_path)
+    assert {"poles.png", "pole-map.png", "step.png"} <= {path.name for path in tmp_path.iterdir()}
+
+
 def test_the_rest_point_of_a_nonlinear_game_is_found():
     game = cm.Objective(lambda v: np.array([np.sinh(v[1] - 2) + 0.1 * (v[0] - 1), np.arctan(1 - v[0])]))
     compared = cm.compare(Extragradient(0.3), game, x0=[3, 3])
