@@ -54,9 +54,9 @@ class Result:
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
 
 
-def to_json(found: Result, omit: tuple[str, ...] = (), **extra: Any) -> str:
+def to_json(outcome: Result, omit: tuple[str, ...] = (), **extra: Any) -> str:
     """A result as JSON, with the format number."""
-    values = {name: getattr(found, name) for name in (*found.shown, *found.stored) if name not in omit}
+    values = {name: getattr(outcome, name) for name in (*outcome.shown, *outcome.stored) if name not in omit}
     return json.dumps(plain({"format": 1, **values, **extra}), indent=2, allow_nan=False)
 
 

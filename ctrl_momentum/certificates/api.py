@@ -84,8 +84,10 @@ def certify(
     for depth in (depth for depth in depths if depth <= room):
         search = Search(*with_delay(loop.rule, loop.delay), m, L, depth)
         for attempt in search.candidates(loop.rate, tolerance):
-            if (found := dataclasses.replace(claim, rate=float(attempt.rate), proof=search.proof(attempt))).check():
-                return found
+            if (
+                certificate := dataclasses.replace(claim, rate=float(attempt.rate), proof=search.proof(attempt))
+            ).check():
+                return certificate
     return claim
 
 
@@ -128,8 +130,8 @@ def certificate_map(
     cells = []
     for values in itertools.product(*axes.values()):
         tuned = kind(**{**settings, **dict(zip(axes, values, strict=True))})
-        found = certify(tuned, m, L, delay, function_class, memory, tolerance=1.0)
-        cells.append((found.status, found.local_rate >= 1))
+        certificate = certify(tuned, m, L, delay, function_class, memory, tolerance=1.0)
+        cells.append((certificate.status, certificate.local_rate >= 1))
         if progress:
             progress(len(cells), math.prod(shape))
     status, unstable = (np.reshape(column, shape) for column in zip(*cells, strict=True))

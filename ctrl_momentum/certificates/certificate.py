@@ -172,10 +172,10 @@ def _matrices_for(method: Method, proof: Proof, delay: int) -> Matrices:
 
 def load_certificate(path: str | os.PathLike[str]) -> Certificate:
     """A saved certificate, checked again in exact arithmetic. One that fails is refused. Loading runs no code."""
-    found = read_certificate(path)
-    if reason := found.flaw():
+    certificate = read_certificate(path)
+    if reason := certificate.flaw():
         raise InputError(f"{path} proves nothing: {reason}")
-    return found
+    return certificate
 
 
 def read_certificate(path: str | os.PathLike[str]) -> Certificate:

@@ -31,8 +31,8 @@ def diagnose(
     if source.given:
         with working("Analysing"):
             problem = source.build(chosen)
-            found = cm.diagnose(run.tune(chosen, problem), problem, **run.arguments())
-        present(found, out, json)
+            diagnosis = cm.diagnose(run.tune(chosen, problem), problem, **run.arguments())
+        present(diagnosis, out, json)
         return
     from ctrl_momentum.methods.base import split_method
 

@@ -48,9 +48,9 @@ def certify(
     m, L, notes = span.resolve(source, chosen)
     with working("Looking for a proof"):
         method = cm.tune(chosen.choice, cm.Quadratic([m, L]), delay=delay, **chosen.parameters())
-        found = cm.certify(method, m, L, delay, function_class.lower(), memory)
-    show_result(found, found.explanation, found.status == "certified", notes, json)
-    write_result(out, "certify", found, json, {"certificate": found})
+        certificate = cm.certify(method, m, L, delay, function_class.lower(), memory)
+    show_result(certificate, certificate.explanation, certificate.status == "certified", notes, json)
+    write_result(out, "certify", certificate, json, {"certificate": certificate})
     return 0
 
 

@@ -12,24 +12,24 @@ def report(chosen: MethodOptions, source: ProblemOptions, run: RunOptions, out: 
     chosen.parameters()
     with working("Analysing"):
         problem = source.build(chosen)
-        found = cm.assess(run.tune(chosen, problem), problem, **run.arguments())
-    present(found, out, json)
+        assessment = cm.assess(run.tune(chosen, problem), problem, **run.arguments())
+    present(assessment, out, json)
 
 
-def present(found: "cm.Assessment", out: Path | None, json: bool) -> None:
+def present(assessment: "cm.Assessment", out: Path | None, json: bool) -> None:
     """Print an assessment, and write its files."""
     from ctrl_momentum.reports.table import table_rows
     from ctrl_momentum.results import to_json
 
     with working("Running the optimizer"):
-        page = out and cm.write_report(found, out)
-        text, rows = (to_json(found), []) if json else ("", table_rows(found))
-        sentences = found.explanation
+        page = out and cm.write_report(assessment, out)
+        text, rows = (to_json(assessment), []) if json else ("", table_rows(assessment))
+        sentences = assessment.explanation
     if json:
         print(text)
         return
-    show(sentences[0], bool(found.stable), rows, [*sentences[1:], *found.notes])
-    if isinstance(found, cm.Diagnosis) and found.frameworks:
-        show_verbatim("\n".join(["", *found.frameworks.values()]))
+    show(sentences[0], bool(assessment.stable), rows, [*sentences[1:], *assessment.notes])
+    if isinstance(assessment, cm.Diagnosis) and assessment.frameworks:
+        show_verbatim("\n".join(["", *assessment.frameworks.values()]))
     if page:
         show_verbatim(f"Wrote {page}")

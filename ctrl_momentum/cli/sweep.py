@@ -76,7 +76,7 @@ def sweep(
     if not swept and not any(map(np.ndim, others.values())):
         swept = {name: values for name, values in _usual_axes(method, problem).items() if name not in parameters}
     with _executor(scheduler) as executor, progress_bar("Sweeping") as progress:
-        found = cm.sweep(
+        sweep_map = cm.sweep(
             method,
             problem,
             metric.strip().lower().replace("-", "_"),
@@ -90,14 +90,14 @@ def sweep(
             **others,
         )
     if out:
-        _write(found, out)
-    best = found.best()
+        _write(sweep_map, out)
+    best = sweep_map.best()
     if json:
-        small = found.values.size <= _MAX_TABLE_ROWS
-        print(to_json(found, omit=() if small else ("values",), best=best, notes=problem.notes))
+        small = sweep_map.values.size <= _MAX_TABLE_ROWS
+        print(to_json(sweep_map, omit=() if small else ("values",), best=best, notes=problem.notes))
         return
-    rows = [(name, f"{len(v):,} values, {readable(v[0])} to {readable(v[-1])}") for name, v in found.axes.items()]
-    headline = f"The best {found.metric} is {readable(best.value)}, at {readable(best.settings)}."
+    rows = [(name, f"{len(v):,} values, {readable(v[0])} to {readable(v[-1])}") for name, v in sweep_map.axes.items()]
+    headline = f"The best {sweep_map.metric} is {readable(best.value)}, at {readable(best.settings)}."
     show(headline, bool(np.isfinite(best.value)), [("Best method", str(best.method)), *rows], problem.notes)
     show_verbatim(f"Wrote {out / 'sweep.png'} and its numbers" if out else "Add --out DIR for the map and its numbers.")
 
@@ -128,11 +128,11 @@ def _executor(scheduler: str | None) -> Any:
     return nullcontext() if scheduler is None else dask_client(scheduler.strip())
 
 
-def _write(found: "cm.Sweep", out: Path) -> None:
+def _write(sweep_map: "cm.Sweep", out: Path) -> None:
     from ctrl_momentum.files.output import write_files
     from ctrl_momentum.plots.canvas import render
 
-    files = {out / "sweep.npz": found.to_bytes(), out / "sweep.png": render(found.plot)}
-    if found.values.size <= _MAX_TABLE_ROWS:
-        files[out / "sweep.csv"] = found.to_frame().to_csv(index=False).encode()
+    files = {out / "sweep.npz": sweep_map.to_bytes(), out / "sweep.png": render(sweep_map.plot)}
+    if sweep_map.values.size <= _MAX_TABLE_ROWS:
+        files[out / "sweep.csv"] = sweep_map.to_frame().to_csv(index=False).encode()
     write_files(files, stale=[out / "sweep.csv"])

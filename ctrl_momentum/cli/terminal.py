@@ -41,15 +41,15 @@ def show_verbatim(text: str) -> None:
 
 
 def show_result(
-    found: Any, headline: str, good: bool, sentences: Iterable[str], json: bool, skip: tuple[str, ...] = ()
+    result: Any, headline: str, good: bool, sentences: Iterable[str], json: bool, skip: tuple[str, ...] = ()
 ) -> None:
     """A result as JSON, or as a table of what its repr shows."""
     from ctrl_momentum.results import readable, to_json
 
     if json:
-        print(to_json(found))
+        print(to_json(result))
         return
-    values = {name: getattr(found, name) for name in found.shown if name not in skip}
+    values = {name: getattr(result, name) for name in result.shown if name not in skip}
     rows = [
         (name.replace("_", " "), readable(value))
         for name, value in values.items()
@@ -59,7 +59,7 @@ def show_result(
 
 
 def write_result(
-    out: Path | None, name: str, found: Any, json: bool, certificates: dict[str, Any] | None = None
+    out: Path | None, name: str, result: Any, json: bool, certificates: dict[str, Any] | None = None
 ) -> None:
     """With --out, write a result's figure and numbers, and each of its certificates that has a proof, by name."""
     if out is None:
@@ -68,7 +68,7 @@ def write_result(
     from ctrl_momentum.plots.canvas import render
     from ctrl_momentum.results import to_json
 
-    files = {out / f"{name}.png": render(found.plot), out / f"{name}.json": to_json(found).encode()}
+    files = {out / f"{name}.png": render(result.plot), out / f"{name}.json": to_json(result).encode()}
     for stem, certificate in (certificates or {}).items():
         if certificate and certificate.proof:
             files[out / f"{stem}.json"] = certificate.to_bytes()

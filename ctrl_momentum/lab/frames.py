@@ -40,7 +40,7 @@ def _shown(value: float, unit: str = "") -> str:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One setting on its scene. `curves`, `numbers` and `sentence` are quick; `afterthoughts` may be slow."""
+    """One setting on its scene. `curves`, `numbers` and `sentence` are quick; `slow_figures` may be slow."""
 
     settings: Settings
     scene: Scene
@@ -131,13 +131,13 @@ class Frame:
 
     @cached_property
     def numbers(self) -> dict[str, str]:
-        found = self.assessment
+        assessment = self.assessment
         return {
-            "Local rate": _shown(found.predicted_rate),
-            "Observed rate": _shown(math.nan if self.noisy else found.observed_rate),
-            "Gain margin": _shown(found.gain_margin, "×"),
-            "Phase margin": _shown(found.phase_margin, "°"),
-            "Delay margin": _shown(found.delay_margin, " steps"),
+            "Local rate": _shown(assessment.predicted_rate),
+            "Observed rate": _shown(math.nan if self.noisy else assessment.observed_rate),
+            "Gain margin": _shown(assessment.gain_margin, "×"),
+            "Phase margin": _shown(assessment.phase_margin, "°"),
+            "Delay margin": _shown(assessment.delay_margin, " steps"),
             "Final distance": _shown(float(self.run.errors[-1])),
         }
 
@@ -168,15 +168,15 @@ print("final distance", run.errors[-1])
         _ = self.curves, self.numbers, self.sentence
         return self
 
-    def afterthoughts(self) -> dict[str, Any]:
+    def slow_figures(self) -> dict[str, Any]:
         """The certificate; and with noise, the verdict and the prediction that take it into account."""
-        found = cm.assess(self.method, self.scene.problem, **self.options) if self.noisy else self.assessment
-        certificate, later = found.certificate, {"sentence": found.headline}
+        assessment = cm.assess(self.method, self.scene.problem, **self.options) if self.noisy else self.assessment
+        certificate, later = assessment.certificate, {"sentence": assessment.headline}
         proved = (
             "–" if certificate is None else {"counterexample": "none: it can fail"}.get(certificate.status, "unknown")
         )
         later["certified"] = _shown(certificate.rate) if certificate and certificate.rate else proved
-        return {**later, "predicted": _errors(found.ensemble.predicted**0.5)} if found.ensemble else later
+        return {**later, "predicted": _errors(assessment.ensemble.predicted**0.5)} if assessment.ensemble else later
 
     @property
     def map_key(self) -> tuple[Any, ...]:

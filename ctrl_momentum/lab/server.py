@@ -77,7 +77,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 def _warm_up(given: Given | None) -> None:
     """Load python-control and the sweep kernel now, so that they do not hold up the first slider."""
     frame = Frame(Settings(), scene_for("file" if given else "valley", Settings().kappa, given)).computed()
-    frame.afterthoughts()
+    frame.slow_figures()
     rate_map(*frame.map_key)
     # The libraries' objects would otherwise make each full collection a visible pause.
     gc.freeze()

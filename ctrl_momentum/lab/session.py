@@ -208,15 +208,15 @@ class Session:
         """Once the user pauses, do the slow work off the event loop, one frame at a time."""
         if frame is self.frame and not (self._busy or self._stale):
             self._busy = True
-            future = self.background.submit(lambda: (rate_map(*frame.map_key), frame.afterthoughts()))
+            future = self.background.submit(lambda: (rate_map(*frame.map_key), frame.slow_figures()))
             future.add_done_callback(functools.partial(self._hand_back, frame))
 
     def _hand_back(self, frame: Frame, future: Future[Any]) -> None:
         # Bokeh refuses the callback if the tab has closed in the meantime.
         with contextlib.suppress(RuntimeError, AttributeError):
-            self.document.add_next_tick_callback(functools.partial(self._show_afterthoughts, frame, future))
+            self.document.add_next_tick_callback(functools.partial(self._show_slow_figures, frame, future))
 
-    def _show_afterthoughts(self, frame: Frame, future: Future[Any]) -> None:
+    def _show_slow_figures(self, frame: Frame, future: Future[Any]) -> None:
         self._busy = False
         if frame is not self.frame:
             self._think(self.frame)

@@ -81,13 +81,15 @@ class Loci:
         radius = rate ** len(self.phases)
         if not 0 < radius < math.inf:
             return np.empty(0)
-        found = self._curvatures(radius, np.array([0, math.pi])).ravel()
+        candidates = self._curvatures(radius, np.array([0, math.pi])).ravel()
         if self.traced:
             whole_circle = bool(direction.imag)
-            found = np.r_[found, self._crossings(radius, lambda at: (at / direction).imag, whole_circle).curvatures]
+            candidates = np.r_[
+                candidates, self._crossings(radius, lambda at: (at / direction).imag, whole_circle).curvatures
+            ]
         else:
-            found = np.r_[found, direction * self.reach * np.geomspace(_AT_ZERO, 1, _LOOKS)]
-        sizes = (found / direction).real
+            candidates = np.r_[candidates, direction * self.reach * np.geomspace(_AT_ZERO, 1, _LOOKS)]
+        sizes = (candidates / direction).real
         return np.unique(sizes[sizes > 0])
 
     def of_size(self, size: float, whole_circle: bool) -> Crossings:

@@ -53,6 +53,10 @@ class PoleMap(Result):
 
     @cached_property
     def _critical(self) -> tuple[Array, Array]:
+        rules, _ = self._loops(self.values[:1])
+        if len(rules[0][1]) > 1 or np.iscomplexobj(self.fixed.get("curvature", 0)):
+            # Only in a real loop that is the same at every step does ringing set in where two poles meet.
+            return np.empty(0), np.empty(0)
         return _meetings(lambda value: self._loops(np.array([value]))[1][0], self.values, self.poles)
 
     @property
@@ -132,8 +136,8 @@ def _zeros(phases: list[Realization], count: int) -> Array:
     distinct, rows = np.unique(numerators, axis=0, return_inverse=True)
     zeros = np.full((len(distinct), rule.order - 1), np.nan, dtype=complex)
     for row, numerator in zip(zeros, distinct, strict=True):
-        found = zeros_of(numerator)
-        row[: len(found)] = found
+        roots = zeros_of(numerator)
+        row[: len(roots)] = roots
     return zeros[rows.ravel()]
 
 
@@ -141,7 +145,7 @@ def _meetings(poles_at: Callable[[float], Array], values: Array, poles: Array) -
     def ringing(poles: Array) -> Any:
         return (poles.imag > _SPLIT).sum(axis=-1)
 
-    counts, found = ringing(poles), []
+    counts, pairs = ringing(poles), []
     for i, j in itertools.pairwise(np.argsort(values)):
         if counts[i] != counts[j]:
             real, paired = (values[i], values[j]) if counts[i] < counts[j] else (values[j], values[i])
@@ -151,6 +155,6 @@ def _meetings(poles_at: Callable[[float], Array], values: Array, poles: Array) -
             upper = poles_at(paired)
             pole = min(upper[upper.imag > _SPLIT], key=np.imag)
             if pole.real > 1e-3:
-                found.append((paired, pole.real))
-    meetings = np.reshape(found, (-1, 2))
+                pairs.append((paired, pole.real))
+    meetings = np.reshape(pairs, (-1, 2))
     return meetings[:, 0], meetings[:, 1]

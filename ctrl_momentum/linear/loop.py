@@ -156,8 +156,10 @@ class FeedbackLoop(Result):
     @cached_property
     def poles(self) -> Array:
         """The closed loop's poles, slowest first. A periodic rule's are per step: roots of those of `closed`."""
-        found = matrices.poles_per_step(matrices.multipliers(self.phases, self.curvature, self.delay), len(self.phases))
-        return found.astype(complex)[np.lexsort((-found.imag, -np.abs(found)))]
+        per_step = matrices.poles_per_step(
+            matrices.multipliers(self.phases, self.curvature, self.delay), len(self.phases)
+        )
+        return per_step.astype(complex)[np.lexsort((-per_step.imag, -np.abs(per_step)))]
 
     @cached_property
     def hidden_poles(self) -> Array:
@@ -187,8 +189,8 @@ class FeedbackLoop(Result):
     @property
     def period(self) -> float:
         """The steps in one oscillation of the slowest pole, or infinity if it does not oscillate."""
-        found = 1 + self._figures.offsets
-        slowest = found[np.abs(found) >= np.abs(found).max() * (1 - 1e-9)]
+        poles = 1 + self._figures.offsets
+        slowest = poles[np.abs(poles) >= np.abs(poles).max() * (1 - 1e-9)]
         angle = float(np.abs(np.angle(slowest)).max())
         # A double pole splits by about 1e-8, so an imaginary part alone is no oscillation.
         return 2 * math.pi / angle if self.rate > 1e-6 and angle > 1e-3 * abs(1 - self.rate) else math.inf

@@ -133,10 +133,10 @@ def multipliers(phases: list[Realization], curvature: Any, delay: int) -> Array:
     return np.linalg.eigvals(cycle_matrix(phases, curvature, delay))
 
 
-def rate_of(found: Array, period: int) -> Array:
+def rate_of(over_period: Array, period: int) -> Array:
     """The rate per step that these multipliers give."""
     with quietly():
-        largest = np.nan_to_num(np.abs(found), nan=np.inf).max(axis=-1)
+        largest = np.nan_to_num(np.abs(over_period), nan=np.inf).max(axis=-1)
     return np.where(np.abs(largest - 1) < _ON_CIRCLE, 1.0, largest) ** (1 / period)
 
 
@@ -145,6 +145,10 @@ def rates(phases: list[Realization], curvature: Any, delay: int) -> Array:
     return rate_of(multipliers(phases, curvature, delay), len(phases))
 
 
-def poles_per_step(found: Array, period: int) -> Array:
+def poles_per_step(over_period: Array, period: int) -> Array:
     """Multipliers as the poles of single steps: each one's principal root."""
-    return found if period == 1 else found.astype(complex) ** (1 / period)
+    if period == 1:
+        return over_period
+    # The root of round-off would be a pole that one can see.
+    is_round_off = np.abs(over_period) < _ON_CIRCLE * np.abs(over_period).max(axis=-1, keepdims=True)
+    return np.where(is_round_off, 0j, over_period) ** (1 / period)

@@ -60,14 +60,14 @@ class PreciseStep:
     def search(self, goal: int, level: float) -> tuple[float, float]:
         """As `response.search`, for a stable loop whose final value is not 0."""
         errors = np.abs(self._head) if goal == response.LAST else self._head
-        steps, found = np.flatnonzero(errors >= level), -1.0
+        steps, chosen = np.flatnonzero(errors >= level), -1.0
         if len(steps) and goal == response.FIRST:
             return float(steps[0]), level
         if len(steps) and goal == response.PEAK:
-            found, level = float(errors.argmax()), float(errors.max())
+            chosen, level = float(errors.argmax()), float(errors.max())
         elif len(steps):
-            found = float(steps[-1])
-        return response.search_tail(self._poles, self._weights.copy(), float(len(errors)), goal, found, level)
+            chosen = float(steps[-1])
+        return response.search_tail(self._poles, self._weights.copy(), float(len(errors)), goal, chosen, level)
 
 
 def _decimals(polynomial: list[Any]) -> list[Decimal]:

@@ -44,8 +44,10 @@ class SingleLoop:
 
     def __init__(self, method: Method, k: int | None, rule: Realization, curvature: float, delay: int) -> None:
         self.method, self.k, self.curvature, self.delay = method, k, curvature, delay
-        found = transfer(rule)
-        self.coefficients = np.array([found.denominator, found.to_query, found.to_iterate], dtype=float)
+        polynomials = transfer(rule)
+        self.coefficients = np.array(
+            [polynomials.denominator, polynomials.to_query, polynomials.to_iterate], dtype=float
+        )
         if not float(np.abs(self.coefficients).max()) * max(abs(curvature), 1) < _GREATEST_GAIN:
             raise InputError(f"{method} at curvature {curvature:g} has a loop gain past 1e100")
 

@@ -22,10 +22,10 @@ _ROWS_AT_ONCE = 2000
 
 @dataclass(frozen=True, eq=False)
 class RowMoments:
-    """Row i's gradient at an offset e from the fixed point is a_i·(a_i·e) + pull_i."""
+    """Row i's gradient at an offset e from the fixed point is a_i·(a_i·e) + rest_slope_i."""
 
     rows: Array
-    pulls: Array
+    rest_slopes: Array
 
     @cached_property
     def _summary(self) -> tuple[Array, Array] | None:
@@ -38,7 +38,7 @@ class RowMoments:
             rows = self.rows[first : first + _ROWS_AT_ONCE]
             squares = (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
             fourth += squares.T @ squares
-            third += squares.T @ self.pulls[first : first + _ROWS_AT_ONCE]
+            third += squares.T @ self.rest_slopes[first : first + _ROWS_AT_ONCE]
         return fourth / count, third.reshape(size, size, size) / count
 
     def spread(self, Y: Array) -> Array:
@@ -48,15 +48,15 @@ class RowMoments:
         return (self.rows.T * np.einsum("ij,ij->i", self.rows @ Y, self.rows)) @ self.rows / len(self.rows)
 
     def cross(self, offset: Array) -> Array:
-        """The mean of (a·e)·a·pull'."""
+        """The mean of (a·e)·a·rest_slope'."""
         if self._summary:
             return np.tensordot(offset, self._summary[1], 1)
-        return (self.rows.T * (self.rows @ offset)) @ self.pulls / len(self.rows)
+        return (self.rows.T * (self.rows @ offset)) @ self.rest_slopes / len(self.rows)
 
     @cached_property
     def at_rest(self) -> Array:
-        """The mean of pull·pull'."""
-        return self.pulls.T @ self.pulls / len(self.pulls)
+        """The mean of rest_slope·rest_slope'."""
+        return self.rest_slopes.T @ self.rest_slopes / len(self.rest_slopes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class ClassMoments(RowMoments):
     def cross(self, offset: Array) -> Array:
         scores = self.problem.scores(self.axes @ offset, self.rows).T
         moved = (self.slopes @ scores[..., None]) * self.rows[:, None]
-        return self.axes.T @ (moved.reshape(len(moved), -1).T @ self.pulls) / len(moved)
+        return self.axes.T @ (moved.reshape(len(moved), -1).T @ self.rest_slopes) / len(moved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,9 +125,9 @@ def _row_moments(problem: Any, point: Array, axes: Array) -> RowMoments:
     if isinstance(problem, ClassScores):
         rows = dense(problem.X)
         residuals = problem.residuals(problem.scores(point, rows), problem.y).T
-        pulls = (residuals[..., None] * rows[:, None]).reshape(len(rows), -1) @ axes
+        rest_slopes = (residuals[..., None] * rows[:, None]).reshape(len(rows), -1) @ axes
         # A shallow copy shares the data, and does not keep the problem alive from within its own cache entry.
         twin = copy.copy(problem)
-        return ClassMoments(rows, pulls - pulls.mean(axis=0), twin, problem.row_curvatures(point), axes)
-    pulls = problem.X @ axes * problem.residuals(problem.X @ point, problem.y)[:, None]
-    return RowMoments(problem.weighted_rows(point) @ axes, pulls - pulls.mean(axis=0))
+        return ClassMoments(rows, rest_slopes - rest_slopes.mean(axis=0), twin, problem.row_curvatures(point), axes)
+    rest_slopes = problem.X @ axes * problem.residuals(problem.X @ point, problem.y)[:, None]
+    return RowMoments(problem.weighted_rows(point) @ axes, rest_slopes - rest_slopes.mean(axis=0))

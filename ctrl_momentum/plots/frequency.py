@@ -11,29 +11,29 @@ from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, RED, drawing, legend, 
 
 
 @drawing.register
-def _frequency(found: FrequencyResponse, ax: Axes, kind: str = "bode") -> None:
-    subject = f"{found.method} at λ = {found.curvature:.4g}"
+def _frequency(bode: FrequencyResponse, ax: Axes, kind: str = "bode") -> None:
+    subject = f"{bode.method} at λ = {bode.curvature:.4g}"
     if one_of("kind", kind, ("bode", "nyquist")) == "bode":
         title(ax, "How much gain and phase are to spare?", subject)
-        _bode(found, ax)
+        _bode(bode, ax)
     else:
         title(ax, "How close does the loop pass to −1?", subject)
-        nyquist(found, ax)
+        nyquist(bode, ax)
         legend_below(ax)
 
 
-def _bode(found: FrequencyResponse, upper: Axes) -> None:
+def _bode(bode: FrequencyResponse, upper: Axes) -> None:
     place = upper.get_subplotspec()
     assert place is not None
     halves = place.subgridspec(2, 1)
     upper.set_subplotspec(halves[0])
     lower = upper.figure.add_subplot(halves[1], sharex=upper)
-    omega, margins, degrees = found.frequency, found.margins, found.degrees
-    upper.semilogx(omega, found.decibels, color=BLUE)
+    omega, margins, degrees = bode.frequency, bode.margins, bode.degrees
+    upper.semilogx(omega, bode.decibels, color=BLUE)
     lower.semilogx(omega, degrees, color=BLUE)
     upper.axhline(0, color=GREY, lw=0.8)
     lower.axhline(-180, color=GREY, lw=0.8)
-    if not math.isnan(at := found.phase_crossover):
+    if not math.isnan(at := bode.phase_crossover):
         limit = -20 * math.log10(margins.stable_factors[1])
         upper.plot([at, at], [limit, 0], color=RED, lw=2.5, label=f"gain margin {margins.gain:.4g}")
         lower.axvline(at, color=RED, lw=0.8, ls=":")
@@ -52,21 +52,21 @@ def _bode(found: FrequencyResponse, upper: Axes) -> None:
         ax.grid(alpha=0.3)
 
 
-def nyquist(found: FrequencyResponse, ax: Axes) -> None:
+def nyquist(bode: FrequencyResponse, ax: Axes) -> None:
     """The Nyquist curve near −1, with the margins marked."""
-    curve, margins = found.response, found.margins
+    curve, margins = bode.response, bode.margins
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 181))
     ax.plot(circle.real, circle.imag, color="#bbbbbb", lw=0.8)
     ax.plot(curve.real, curve.imag, color=BLUE)
     ax.plot(curve.real, -curve.imag, color=BLUE, lw=0.8, ls="--")
     ax.plot([-1], [0], "+", color="black", ms=11, mew=2)
     reach = 2.0
-    if not math.isnan(found.phase_crossover):
+    if not math.isnan(bode.phase_crossover):
         at = -1 / margins.stable_factors[1]
         reach = min(max(reach, -1.2 * at), 50)
         ax.plot([at], [0], "o", color=RED, label=f"gain margin {margins.gain:.4g}")
     if not math.isnan(margins.crossover):
-        point = np.interp(margins.crossover, found.frequency, curve)
+        point = np.interp(margins.crossover, bode.frequency, curve)
         ax.plot(
             [0, point.real],
             [0, point.imag],

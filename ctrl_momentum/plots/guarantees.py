@@ -19,21 +19,23 @@ from ctrl_momentum.synthesis.result import Design, ParetoFront
 
 
 @drawing.register
-def _certificate(found: Certificate, ax: Axes, kind: str | None = None) -> None:
-    if found.method is None:
+def _certificate(certificate: Certificate, ax: Axes, kind: str | None = None) -> None:
+    if certificate.method is None:
         raise InputError("this file holds only a rule's matrices; certify the rule itself to draw it")
-    if kind is None and found.counterexample:
-        _counterexample(found.counterexample, ax)
+    if kind is None and certificate.counterexample:
+        _counterexample(certificate.counterexample, ax)
     elif (
-        one_of("kind", kind or ("circle" if found.function_class == "sector" else "rates"), ("circle", "rates"))
+        one_of("kind", kind or ("circle" if certificate.function_class == "sector" else "rates"), ("circle", "rates"))
         == "circle"
     ):
-        _circle_criterion(found, found.method, ax)
+        _circle_criterion(certificate, certificate.method, ax)
     else:
-        _profile(found.method, found.m, found.L, found.delay, ax)
-        if found.rate is not None:
-            ax.axhline(found.rate, color=RED, ls="--", label=f"proved on the whole class: {readable(found.rate)}")
-        title(ax, "How much slower than on quadratics can it be?", found.method)
+        _profile(certificate.method, certificate.m, certificate.L, certificate.delay, ax)
+        if certificate.rate is not None:
+            ax.axhline(
+                certificate.rate, color=RED, ls="--", label=f"proved on the whole class: {readable(certificate.rate)}"
+            )
+        title(ax, "How much slower than on quadratics can it be?", certificate.method)
         legend(ax)
 
 
@@ -43,8 +45,11 @@ def _profile(method: Method, m: float, L: float, delay: int, ax: Axes) -> None:
     ax.grid(alpha=0.3)
 
 
-def _circle_criterion(found: Certificate, method: Method, ax: Axes) -> None:
-    curve, kappa = feedback_loop(method, found.L, found.delay).frequency_response(2000).response, found.L / found.m
+def _circle_criterion(certificate: Certificate, method: Method, ax: Axes) -> None:
+    curve, kappa = (
+        feedback_loop(method, certificate.L, certificate.delay).frequency_response(2000).response,
+        certificate.L / certificate.m,
+    )
     disc = Circle((-(kappa + 1) / 2, 0), (kappa - 1) / 2, color=ORANGE, alpha=0.45, lw=0, label="disc from −L/m to −1")
     ax.add_patch(disc)
     ax.plot(curve.real, curve.imag, color=BLUE, label="open loop at curvature L")
@@ -61,41 +66,45 @@ def _circle_criterion(found: Certificate, method: Method, ax: Axes) -> None:
 
 
 @drawing.register
-def _counterexample(found: Counterexample, ax: Axes) -> None:
-    run = found.run()
-    if found.orbit is None:
+def _counterexample(counterexample: Counterexample, ax: Axes) -> None:
+    run = counterexample.run()
+    if counterexample.orbit is None:
         run.plot(ax, kind="error", label="the real run")
     else:
-        run.plot(ax, kind="path", label="the real run" + (", from rest" if found.from_rest else ""))
-        ax.plot(*found.orbit.T, "o", color=RED, zorder=5, label=f"the cycle of period {found.period}")
+        run.plot(ax, kind="path", label="the real run" + (", from rest" if counterexample.from_rest else ""))
+        ax.plot(*counterexample.orbit.T, "o", color=RED, zorder=5, label=f"the cycle of period {counterexample.period}")
         ax.set_aspect("equal")
         legend_below(ax)
-    title(ax, "On which function of the class does it fail?", found.method)
+    title(ax, "On which function of the class does it fail?", counterexample.method)
 
 
 @drawing.register
-def _regions(found: CertificateMap, ax: Axes) -> None:
+def _regions(regions: CertificateMap, ax: Axes) -> None:
     names = {"certified": BLUE, "cycles": ORANGE, "unknown": "#000000", "unstable on a quadratic": "#e4e4e4"}
-    codes = np.select([found.unstable, found.status == "certified", found.status == "counterexample"], [3, 0, 1], 2)
-    ax.pcolormesh(*found.axes.values(), codes.T, cmap=ListedColormap(list(names.values())), vmin=-0.5, vmax=3.5)
+    codes = np.select(
+        [regions.unstable, regions.status == "certified", regions.status == "counterexample"], [3, 0, 1], 2
+    )
+    ax.pcolormesh(*regions.axes.values(), codes.T, cmap=ListedColormap(list(names.values())), vmin=-0.5, vmax=3.5)
     for name, colour in names.items():
         ax.fill([], [], color=colour, label=name)
-    x, y = map(axis_label, found.axes)
+    x, y = map(axis_label, regions.axes)
     ax.set(xlabel=x, ylabel=y)
-    title(ax, "Where is convergence proved, and where does it fail?", f"{found.method}, κ = {found.L / found.m:.4g}")
+    title(
+        ax, "Where is convergence proved, and where does it fail?", f"{regions.method}, κ = {regions.L / regions.m:.4g}"
+    )
     legend_below(ax, columns=4)
 
 
 @drawing.register
-def _design(found: Design, ax: Axes) -> None:
-    spec = found.specification
-    _profile(found.method, spec.m, spec.L, spec.delay, ax)
-    ax.axhline(found.rate, color=RED, ls="--", label=f"guaranteed: {readable(found.rate)}")
-    ax.axhline(found.limit, color=GREY, ls=":", label=f"limit with no demands: {readable(found.limit)}")
+def _design(design: Design, ax: Axes) -> None:
+    spec = design.specification
+    _profile(design.method, spec.m, spec.L, spec.delay, ax)
+    ax.axhline(design.rate, color=RED, ls="--", label=f"guaranteed: {readable(design.rate)}")
+    ax.axhline(design.limit, color=GREY, ls=":", label=f"limit with no demands: {readable(design.limit)}")
     ax.ticklabel_format(axis="y", useOffset=False)
-    gap = 1 - found.limit
-    ax.set_ylim(min(ax.get_ylim()[0], found.limit - 0.1 * gap), found.rate + 0.1 * gap)
-    title(ax, "How near is the design to the limit?", found.method)
+    gap = 1 - design.limit
+    ax.set_ylim(min(ax.get_ylim()[0], design.limit - 0.1 * gap), design.rate + 0.1 * gap)
+    title(ax, "How near is the design to the limit?", design.method)
     legend(ax)
 
 

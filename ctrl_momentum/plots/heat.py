@@ -20,17 +20,17 @@ def _positions(values: Array) -> Array:
 
 
 @drawing.register
-def _sweep(found: Sweep, ax: Axes) -> None:
-    metric, best, names = METRICS[found.metric], found.best(), list(found.axes)
-    shown = [name for name in names if len(found.axes[name]) > 1][:2] or names[:1]
+def _sweep(sweep: Sweep, ax: Axes) -> None:
+    metric, best, names = METRICS[sweep.metric], sweep.best(), list(sweep.axes)
+    shown = [name for name in names if len(sweep.axes[name]) > 1][:2] or names[:1]
     # Further axes are cut at the best cell.
     picks = [np.array([i]) for i in best.index]
     for name in shown:
-        order = np.argsort(_positions(found.axes[name]))
+        order = np.argsort(_positions(sweep.axes[name]))
         picks[names.index(name)] = order[:: -(-len(order) // _MAX_PIXELS)]
-    places = [_positions(found.axes[name])[picks[names.index(name)]] for name in shown]
-    values = found.values[np.ix_(*picks)].reshape([len(place) for place in places])
-    marker = [_positions(found.axes[name])[best.index[names.index(name)]] for name in shown]
+    places = [_positions(sweep.axes[name])[picks[names.index(name)]] for name in shown]
+    values = sweep.values[np.ix_(*picks)].reshape([len(place) for place in places])
+    marker = [_positions(sweep.axes[name])[best.index[names.index(name)]] for name in shown]
     star: dict[str, Any] = {
         "marker": "*",
         "color": RED,
@@ -40,7 +40,7 @@ def _sweep(found: Sweep, ax: Axes) -> None:
         "label": f"best: {readable(best.value)}",
     }
     cut = "".join(f", {name} {readable(best.settings[name])}" for name in names if name not in shown)
-    title(ax, f"Where is the {found.metric.replace('_', ' ')} best?", f"{found.method} on {found.problem}{cut}")
+    title(ax, f"Where is the {sweep.metric.replace('_', ' ')} best?", f"{sweep.method} on {sweep.problem}{cut}")
     positive = values[np.isfinite(values) & (values > 0)]
     logarithmic = metric.logarithmic and len(positive) > 0
     if len(shown) == 1:
@@ -49,25 +49,25 @@ def _sweep(found: Sweep, ax: Axes) -> None:
         ax.set(ylabel=metric.label, yscale="log" if logarithmic else "linear")
         legend(ax)
     else:
-        rates = found.predicted_rates
+        rates = sweep.predicted_rates
         rates = None if rates is None else rates[np.ix_(*picks)].reshape(values.shape)
-        _colour(ax, found, places, values, rates, logarithmic)
+        _colour(ax, sweep, places, values, rates, logarithmic)
         ax.plot(*marker, **star)
         legend_below(ax)
     for name, place, axis in zip(shown, places, "xy", strict=False):
         ax.set(**{f"{axis}label": axis_label(name)})
-        if found.axes[name].dtype.kind not in "fiu":
-            ax.set(**{f"{axis}ticks": place, f"{axis}ticklabels": [axis_label(str(v)) for v in found.axes[name]]})
+        if sweep.axes[name].dtype.kind not in "fiu":
+            ax.set(**{f"{axis}ticks": place, f"{axis}ticklabels": [axis_label(str(v)) for v in sweep.axes[name]]})
         elif is_geometric(place):
             ax.set(**{f"{axis}scale": "log", f"{axis}lim": (place[0], place[-1])})
 
 
-def _colour(ax: Axes, found: Sweep, places: list[Array], values: Array, rates: Array | None, logarithmic: bool) -> None:
-    metric = METRICS[found.metric]
+def _colour(ax: Axes, sweep: Sweep, places: list[Array], values: Array, rates: Array | None, logarithmic: bool) -> None:
+    metric = METRICS[sweep.metric]
     hidden = ~np.isfinite(values) | (metric.predicted and rates is not None and rates >= 1)
     visible = values[~hidden & (values > 0 if logarithmic else True)]
     low, high = (visible.min(), np.quantile(visible, 0.98)) if len(visible) else (0.5, 1.0)
-    if found.metric == "final_error":
+    if sweep.metric == "final_error":
         high = min(high, 100 * np.median(visible[visible > high * 1e-16])) if len(visible) else high
         low = max(low, 1e-18 * high)
     ax.set_facecolor("#e4e4e4")

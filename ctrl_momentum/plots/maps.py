@@ -41,20 +41,20 @@ def _region(region: StabilityRegion, ax: Axes) -> None:
 
 
 @drawing.register
-def _limits(found: StepLimits, ax: Axes, label: str | None = None) -> None:
-    ax.plot(found.values, found.limits, "o-", color=next_colour(ax), label=literal(label or found.method))
-    name = axis_label(found.parameter)
-    ax.set(xlabel=name, ylabel="largest stable step", yscale="log" if found.limits.any() else "linear")
-    if found.parameter == "batch_size":
+def _limits(limits: StepLimits, ax: Axes, label: str | None = None) -> None:
+    ax.plot(limits.values, limits.limits, "o-", color=next_colour(ax), label=literal(label or limits.method))
+    name = axis_label(limits.parameter)
+    ax.set(xlabel=name, ylabel="largest stable step", yscale="log" if limits.limits.any() else "linear")
+    if limits.parameter == "batch_size":
         ax.set_xscale("log", base=2)
     ax.grid(alpha=0.3)
-    title(ax, f"How does the largest stable step depend on the {found.parameter.replace('_', ' ')}?")
+    title(ax, f"How does the largest stable step depend on the {limits.parameter.replace('_', ' ')}?")
     legend(ax)
 
 
 @drawing.register
-def _tradeoff(found: NoiseTradeoff, ax: Axes) -> None:
-    for method, rates, variances in zip(found.methods, found.rates, found.variances, strict=True):
+def _tradeoff(tradeoff: NoiseTradeoff, ax: Axes) -> None:
+    for method, rates, variances in zip(tradeoff.methods, tradeoff.rates, tradeoff.variances, strict=True):
         momentum = method.momentum_name()
         name = type(method).__name__ + (f", {momentum} {getattr(method, momentum):g}" if momentum else "")
         ax.plot(1 - rates, variances, color=next_colour(ax), label=name)

@@ -37,27 +37,29 @@ def _loop(loop: FeedbackLoop, ax: Axes) -> None:
 
 
 @drawing.register
-def _map(found: PoleMap, ax: Axes) -> None:
-    z_plane(ax, found.poles)
-    low, high = found.values.min(), found.values.max()
+def _map(pole_map: PoleMap, ax: Axes) -> None:
+    z_plane(ax, pole_map.poles)
+    low, high = pole_map.values.min(), pole_map.values.max()
     shade: dict[str, Any] = {
         "cmap": "viridis",
-        "norm": (LogNorm if is_geometric(found.values) else Normalize)(low, high),
+        "norm": (LogNorm if is_geometric(pole_map.values) else Normalize)(low, high),
     }
-    values = np.broadcast_to(found.values[:, None], found.poles.shape)
-    poles = ax.scatter(found.poles.real, found.poles.imag, c=values, marker="x", s=22, lw=1.2, zorder=3, **shade)
+    values = np.broadcast_to(pole_map.values[:, None], pole_map.poles.shape)
+    poles = ax.scatter(pole_map.poles.real, pole_map.poles.imag, c=values, marker="x", s=22, lw=1.2, zorder=3, **shade)
     ax.plot([], [], "x", color="black", label="poles")
-    known = np.isfinite(found.zeros)
+    known = np.isfinite(pole_map.zeros)
     if known.any():
         colours = poles.to_rgba(values[:, : known.shape[1]][known])
-        ax.scatter(found.zeros[known].real, found.zeros[known].imag, s=42, fc="none", ec=colours, lw=0.9, zorder=2)
+        ax.scatter(
+            pole_map.zeros[known].real, pole_map.zeros[known].imag, s=42, fc="none", ec=colours, lw=0.9, zorder=2
+        )
         ax.plot([], [], "o", color="black", mfc="none", label="open-loop zeros")
-    name = axis_label(found.parameter)
-    if len(found.critical_values):
-        at = ", ".join(f"{value:.4g}" for value in found.critical_values[:2])
+    name = axis_label(pole_map.parameter)
+    if len(pole_map.critical_values):
+        at = ", ".join(f"{value:.4g}" for value in pole_map.critical_values[:2])
         label = f"critical damping at {at}"
-        ax.plot(found.critical_poles, 0 * found.critical_poles, "D", color=RED, ms=6, zorder=4, label=label)
+        ax.plot(pole_map.critical_poles, 0 * pole_map.critical_poles, "D", color=RED, ms=6, zorder=4, label=label)
     ax.figure.colorbar(poles, ax=ax, label=name)
-    fixed = ", ".join(f"{key} {value:.4g}" for key, value in found.fixed.items() if value and np.ndim(value) == 0)
-    title(ax, f"How do the poles move with the {name}?", f"{found.method}, {fixed}")
+    fixed = ", ".join(f"{key} {value:.4g}" for key, value in pole_map.fixed.items() if value and np.ndim(value) == 0)
+    title(ax, f"How do the poles move with the {name}?", f"{pole_map.method}, {fixed}")
     legend_below(ax)

@@ -11,9 +11,11 @@ from ctrl_momentum.comparison.ensemble import EnsembleComparison
 from ctrl_momentum.comparison.single_run import Comparison
 from ctrl_momentum.comparison.tracking import Tracking
 from ctrl_momentum.linear.measures import StepResponse
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import BLUE, GREY, RED, drawing, legend, literal, next_colour, title
 from ctrl_momentum.problems.slices import plane
 from ctrl_momentum.results import readable
+from ctrl_momentum.runs.conditions import Conditions
 from ctrl_momentum.runs.run import Run
 
 
@@ -35,24 +37,26 @@ def _bounded(values: Array) -> Array:
 
 
 @drawing.register
-def _step(found: StepResponse, ax: Axes, label: str | None = None) -> None:
-    info = found.info
+def _step(response: StepResponse, ax: Axes, label: str | None = None) -> None:
+    info = response.info
     figures = "unstable" if info.overshoot == math.inf else "never settles"
     if info.settling_steps < math.inf:
         figures = f"overshoot {info.overshoot:.3g} %, settles in {info.settling_steps:,} steps"
         if not ax.lines:
             ax.axhspan(0.98 * info.final_value.real, 1.02 * info.final_value.real, color="#dddddd", zorder=0)
-    marker = "." if len(found.x) <= 80 else ""
-    name = literal(label) if label else f"λ = {found.curvature:.4g}"
+    marker = "." if len(response.x) <= 80 else ""
+    name = literal(label) if label else f"λ = {response.curvature:.4g}"
     colour = next_colour(ax)
-    ax.plot(found.steps, _bounded(found.x.real), marker=marker, color=colour, label=f"{name}: {figures}")
-    if np.iscomplexobj(found.x):
-        ax.plot(found.steps, _bounded(found.x.imag), "--", color=colour, label="the part at right angles to the jump")
+    ax.plot(response.steps, _bounded(response.x.real), marker=marker, color=colour, label=f"{name}: {figures}")
+    if np.iscomplexobj(response.x):
+        ax.plot(
+            response.steps, _bounded(response.x.imag), "--", color=colour, label="the part at right angles to the jump"
+        )
     if max(np.nanmax(np.abs(line.get_ydata())) for line in ax.lines) > 1e3:
         ax.set_ylim(-4, 6)
     ax.set(xlabel="step", ylabel="iterate")
     ax.grid(alpha=0.3)
-    title(ax, "How does the iterate follow a jump of the minimiser?", "" if label else found.method)
+    title(ax, "How does the iterate follow a jump of the minimiser?", "" if label else response.method)
     legend(ax, loc="lower right")
 
 
@@ -91,39 +95,72 @@ def _path(run: Run, ax: Axes, name: str) -> None:
 
 
 @drawing.register
-def _comparison(found: Comparison, ax: Axes) -> None:
-    steps, observed = found.run.kept_steps, f"{found.observed_rate:.6g}"
-    label = f"linear model, local rate {readable(found.predicted_rate)}"
-    ax.plot(
-        steps, _bounded(found.actual_errors), color=BLUE, lw=2.5, alpha=0.7, label=f"real run, observed rate {observed}"
+def _comparison(comparison: Comparison, ax: Axes) -> None:
+    steps, source = comparison.run.kept_steps, comparison.run.source
+    real = _with_rate("real run", "observed rate", comparison.observed_rate)
+    label = _with_rate("linear model", "local rate", comparison.predicted_rate) + f"\n{comparison.scope}" * bool(
+        comparison.scope
     )
-    ax.plot(steps, _bounded(found.predicted_errors), color=RED, ls="--", lw=1.2, label=label)
+    ax.plot(steps, _bounded(comparison.actual_errors), color=BLUE, lw=2.5, alpha=0.7, label=real)
+    ax.plot(steps, _bounded(comparison.predicted_errors), color=RED, ls="--", lw=1.2, label=label)
     _log_axis(ax, "distance to the minimiser")
-    visible = np.flatnonzero(found.actual_errors > max(ax.get_ylim()[0], 1e-13 * np.abs(found.point).max()))
-    if len(visible) and found.run.steps:
+    visible = np.flatnonzero(comparison.actual_errors > max(ax.get_ylim()[0], 1e-13 * np.abs(comparison.point).max()))
+    if len(visible) and comparison.run.steps:
         ax.set_xlim(0, min(1.25 * visible[-1] + 5, steps[-1]))
-    title(ax, f"Does the run follow the model? {'Yes' if found.agrees else 'No'}", found.method)
+    title(
+        ax,
+        f"Does the run follow the model? {'Yes' if comparison.agrees else 'No'}",
+        _subject(comparison.method, source),
+    )
+
+
+def _with_rate(curve: str, kind: str, rate: float) -> str:
+    return curve if math.isnan(rate) else f"{curve}, {kind} {readable(rate)}"
+
+
+def _subject(method: Method, conditions: Conditions) -> str:
+    return (
+        f"{method}{', scheduled' * (conditions.schedule is not None)}{', with drift' * (conditions.drift is not None)}"
+    )
 
 
 @drawing.register
-def _ensemble(found: EnsembleComparison, ax: Axes) -> None:
-    steps, actual, bar = np.arange(len(found.actual)), _bounded(found.actual), 2 * _bounded(found.standard_error)
-    runs = found.window_means.shape[1]
+def _ensemble(ensemble: EnsembleComparison, ax: Axes) -> None:
+    steps, actual, bar = (
+        np.arange(len(ensemble.actual)),
+        _bounded(ensemble.actual),
+        2 * _bounded(ensemble.standard_error),
+    )
+    runs = ensemble.window_means.shape[1]
     ax.plot(steps, actual, color=BLUE, label=f"mean of {runs} real runs ± 2 standard errors")
-    ax.plot(steps, _bounded(found.predicted), color=RED, ls="--", label=f"model, rate {found.predicted_rate:.5g}")
-    if 0 < found.predicted_floor < math.inf:
-        ax.axhline(found.predicted_floor, color=GREY, ls=":", label=f"predicted floor {found.predicted_floor:.4g}")
+    ax.plot(
+        steps,
+        _bounded(ensemble.predicted),
+        color=RED,
+        ls="--",
+        label=_with_rate("model", "rate", ensemble.predicted_rate),
+    )
+    if 0 < ensemble.predicted_floor < math.inf:
+        ax.axhline(
+            ensemble.predicted_floor, color=GREY, ls=":", label=f"predicted floor {ensemble.predicted_floor:.4g}"
+        )
     _log_axis(ax, "mean squared distance")
     ax.fill_between(steps, np.maximum(actual - bar, actual / 1e3), actual + bar, color=BLUE, alpha=0.25, lw=0)
-    title(ax, f"Do noisy runs follow the mean-square model? {'Yes' if found.agrees else 'No'}", found.method)
+    subject = _subject(ensemble.method, ensemble.model.source)
+    title(ax, f"Do noisy runs follow the mean-square model? {'Yes' if ensemble.agrees else 'No'}", subject)
 
 
 @drawing.register
-def _tracking(found: Tracking, ax: Axes, label: Any = None) -> None:
-    colour, name = next_colour(ax), literal(label or found.run.method)
-    ax.plot(found.run.kept_steps, _bounded(found.run.errors), color=colour, label=f"{name}: type {found.system_type}")
-    if found.predicted_error < math.inf:
-        ax.axhline(found.predicted_error, color=colour, ls="--", lw=0.9)
+def _tracking(tracking: Tracking, ax: Axes, label: Any = None) -> None:
+    colour, name = next_colour(ax), literal(label or tracking.run.method)
+    ax.plot(
+        tracking.run.kept_steps,
+        _bounded(tracking.run.errors),
+        color=colour,
+        label=f"{name}: type {tracking.system_type}",
+    )
+    if tracking.predicted_error < math.inf:
+        ax.axhline(tracking.predicted_error, color=colour, ls="--", lw=0.9)
     ax.set(xlabel="step", ylabel="distance behind the minimiser")
     title(ax, "How far does it trail a moving minimiser?", "dashed: the predicted steady error")
     legend(ax)

@@ -12,17 +12,17 @@ from ctrl_momentum.training.monitor import TrainingRecord
 
 
 @drawing.register
-def _assessment(found: Assessment, ax: Axes) -> None:
-    if compared := found.ensemble or found.comparison:
+def _assessment(assessment: Assessment, ax: Axes) -> None:
+    if compared := assessment.ensemble or assessment.comparison:
         compared.plot(ax)
     else:
-        found.run.plot(ax, kind="gradient")
+        assessment.run.plot(ax, kind="gradient")
 
 
 @drawing.register
-def _network(found: NetworkAssessment, ax: Axes) -> None:
-    trials = getattr(found, "trials", None)
-    own, winner = (trials.own, trials.winner) if trials else (found.training, None)
+def _network(assessment: NetworkAssessment, ax: Axes) -> None:
+    trials = getattr(assessment, "trials", None)
+    own, winner = (trials.own, trials.winner) if trials else (assessment.training, None)
     for run in (own, *(trials.candidates if trials else ())):
         width = max(run.steps // 30, 1)
         means = np.convolve(_finite(run.losses), np.full(width, 1 / width), "valid")
@@ -32,7 +32,7 @@ def _network(found: NetworkAssessment, ax: Axes) -> None:
         ax.plot(np.arange(len(means)) + width / 2, means, color=next_colour(ax), lw=2.2 if role else 1, label=label)
     ax.set(xlabel="step", ylabel="training loss, running mean")
     _loss_axis(ax, np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines]), 1e3 * own.losses[0])
-    title(ax, "How does real training go?", found.headline)
+    title(ax, "How does real training go?", assessment.headline)
     legend_below(ax, columns=2)
 
 
@@ -67,15 +67,19 @@ def _record(record: TrainingRecord, ax: Axes) -> None:
 
 
 @drawing.register
-def _log(found: LogDiagnosis, ax: Axes) -> None:
-    facts, rows, has_pole = found.facts, found.fitted_rows, not np.isnan(found.observed_rate)
-    steps, values, name = found.steps[: len(found.sizes)], _finite(found.sizes), "loss" if found.is_loss else "move"
+def _log(diagnosis: LogDiagnosis, ax: Axes) -> None:
+    facts, rows, has_pole = diagnosis.facts, diagnosis.fitted_rows, not np.isnan(diagnosis.observed_rate)
+    steps, values, name = (
+        diagnosis.steps[: len(diagnosis.sizes)],
+        _finite(diagnosis.sizes),
+        "loss" if diagnosis.is_loss else "move",
+    )
     fitted_steps = rows.first_step + rows.every * np.arange(len(rows.values))
-    if has_pole and found.modes and not found.is_loss:
-        steps, values, name = fitted_steps, found.modes.signal[:, -1], "main coordinate"
+    if has_pole and diagnosis.modes and not diagnosis.is_loss:
+        steps, values, name = fitted_steps, diagnosis.modes.signal[:, -1], "main coordinate"
     ax.plot(steps, values, ".", color=BLUE, ms=3, label="the log", rasterized=True)
-    if has_pole and found.modes:
-        ax.plot(fitted_steps, found.modes.fitted[:, -1], color=RED, lw=1, label="fitted modes")
+    if has_pole and diagnosis.modes:
+        ax.plot(fitted_steps, diagnosis.modes.fitted[:, -1], color=RED, lw=1, label="fitted modes")
     if facts.spikes:
         ax.plot(facts.spikes, np.interp(facts.spikes, steps, values), "v", color=RED, label="spike")
     for step, label, colour in ((facts.levelled_at, "levelled off", GREEN), (facts.failed_at, "went wrong", RED)):
@@ -83,5 +87,5 @@ def _log(found: LogDiagnosis, ax: Axes) -> None:
             ax.axvline(step, color=colour, ls="--", lw=1, label=label)
     _loss_axis(ax, values)
     ax.set(xlabel="step", ylabel=name)
-    title(ax, "What did the run do?", found.explanation[0])
+    title(ax, "What did the run do?", diagnosis.explanation[0])
     legend(ax)

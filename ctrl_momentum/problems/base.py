@@ -18,6 +18,7 @@ from ctrl_momentum.problems.jacobians import (
     matrix_of,
     require_small_game,
 )
+from ctrl_momentum.problems.line_search import downhill_length, shortening_length
 from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
 from ctrl_momentum.problems.spectrum import (
     EPSILON,
@@ -65,11 +66,11 @@ class Problem(ABC):
         """The gradient at one point, or at each row of `points`."""
         if self.rowwise or points.ndim == 1:
             return self.gradient(points)
-        found = np.full(points.shape, np.inf)
+        slopes = np.full(points.shape, np.inf)
         for i in np.flatnonzero(np.isfinite(points).all(axis=1)):
             with contextlib.suppress(OverflowError):
-                found[i] = self.gradient(np.array(points[i]))
-        return found
+                slopes[i] = self.gradient(np.array(points[i]))
+        return slopes
 
     def gradient_work(self, size: int) -> int:
         """About how many multiplications one gradient of `size` unknowns takes. Long jobs are budgeted by it."""
@@ -201,9 +202,9 @@ class Problem(ABC):
         strongly convex and smooth."""
         if not self.quadratic:
             return None
-        found = self.spectrum()
-        m, L = found.least - found.uncertainty[0], found.greatest + found.uncertainty[1]
-        return (m, L) if m > 0 and found.settled and not found.is_game else None
+        spectrum = self.spectrum()
+        m, L = spectrum.least - spectrum.uncertainty[0], spectrum.greatest + spectrum.uncertainty[1]
+        return (m, L) if m > 0 and spectrum.settled and not spectrum.is_game else None
 
     def eigenbasis(self, x: Array) -> tuple[Array, Product] | None:
         """The curvatures at `x` that are not flat, and a map from points (as rows) to coordinates along them.
@@ -249,12 +250,12 @@ class Problem(ABC):
         """Solve ∇f(x) + decay·(x − centre) = 0."""
         x, former = start, np.inf
 
-        def pull(x: Array) -> Array:
+        def penalised_gradient(x: Array) -> Array:
             return self.gradient(x) + decay * (x - centre)
 
         with np.errstate(all="ignore"):
             for _ in range(100):
-                step = self.newton_step(x, pull(x), decay)
+                step = self.newton_step(x, penalised_gradient(x), decay)
                 size = np.abs(step).max() / max(np.abs(x).max(), self.scale, 1e-300)
                 if not np.isfinite(size):
                     break
@@ -265,8 +266,8 @@ class Problem(ABC):
                 former = size
                 if size > 1e-5 and not self.quadratic:
                     # A game has no downhill, so there a step must shorten the field.
-                    length = _shortening_length(pull, x, step) if self._rotates else 0.0
-                    step = step * (length or _downhill_length(pull, x, step, longest=1.0, tolerance=0.05))
+                    length = shortening_length(penalised_gradient, x, step) if self._rotates else 0.0
+                    step = step * (length or downhill_length(penalised_gradient, x, step, longest=1.0, tolerance=0.05))
                 x = x - step
         raise NoMinimizerError(f"{self} has no minimiser that Newton's method can reach: {self._no_minimizer}")
 
@@ -307,34 +308,11 @@ class Problem(ABC):
         if self.quadratic:
             return float(self.gradient(x) @ unit / curvature / size) if curvature > 0 else np.inf
         guess = unit @ unit / abs(curvature) if curvature else 1.0
-        return guess * _downhill_length(self.gradient, x, guess * direction, longest=2.0**200, tolerance=1e-14)
+        return guess * downhill_length(self.gradient, x, guess * direction, longest=2.0**200, tolerance=1e-14)
 
     def __repr__(self) -> str:
         unknowns = "" if self.dimension is None else f"{self.dimension:,} unknown{'s' * (self.dimension > 1)}"
         return f"{type(self).__name__}({unknowns})"
-
-
-def _downhill_length(gradient: Product, x: Array, step: Array, longest: float, tolerance: float) -> float:
-    """The multiple of `step`, up to `longest`, at which the slope along −step changes sign."""
-    from scipy.optimize import brentq
-
-    def slope(t: float) -> float:
-        return float(np.nan_to_num(gradient(x - t * step) @ step, nan=-1.0))
-
-    if slope(0.0) <= 0:
-        return 0.0
-    low, high = 0.0, 1.0
-    while slope(high) > 0:
-        if high >= longest:
-            return high
-        low, high = high, 2 * high
-    return brentq(slope, low, high, xtol=1e-300, rtol=tolerance, disp=False)
-
-
-def _shortening_length(field: Product, x: Array, step: Array) -> float:
-    """The first of 1, 1/2, 1/4 and so on at which −step makes the field shorter, or 0 if none soon does."""
-    length = np.linalg.norm(field(x))
-    return next((t for t in 0.5 ** np.arange(20) if np.linalg.norm(field(x - t * step)) < length), 0.0)
 
 
 def as_problem(problem: Any) -> Problem:

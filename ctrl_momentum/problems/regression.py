@@ -195,8 +195,8 @@ class LeastSquares(Regression):
         for name in ("X", "y", "l2", "samples", "features", "dimension", "is_sparse", "scale"):
             setattr(twin, name, getattr(self, name))
         if self.normal_equations and not self.l2:
-            (hessian, pull), factor = self.normal_equations, kind.weight / self.weight
-            twin.normal_equations = factor * hessian, factor * pull
+            (hessian, targets), factor = self.normal_equations, kind.weight / self.weight
+            twin.normal_equations = factor * hessian, factor * targets
         return twin
 
 

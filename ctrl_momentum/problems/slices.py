@@ -45,9 +45,9 @@ def plane(problem: Problem, path: Array, points: int = 120) -> Plane:
     centre, basis, labels = np.zeros(size), np.eye(size, min(size, 2)), ("x₁", "x₂") if size > 1 else ("x", "f(x)")
     if size > 2:
         centre, labels = target, ("along the least curvature", "along the greatest curvature")
-        found = problem.eigenbasis(target) if size <= problem.dense_limit else None
-        if found is not None and len(found[0]) > 1:
-            basis = found[1](np.eye(size))[:, [0, -1]]
+        eigenbasis = problem.eigenbasis(target) if size <= problem.dense_limit else None
+        if eigenbasis is not None and len(eigenbasis[0]) > 1:
+            basis = eigenbasis[1](np.eye(size))[:, [0, -1]]
         else:
             labels = ("x₁ − x₁*", "x₂ − x₂*")
     places, goal = (path - centre) @ basis, (target - centre) @ basis

@@ -223,8 +223,8 @@ def greatest_eigenvalue(
         for stage in stages:
             if budget > 0:
                 restarts = max(2 * budget // basis, 1) if stage < stages[0] else None
-                found = eigsh(operator, 1, which="LA", v0=vector, ncv=basis, tol=stage / 3, maxiter=restarts)
-                vector = found[1][:, 0]
+                eigenpairs = eigsh(operator, 1, which="LA", v0=vector, ncv=basis, tol=stage / 3, maxiter=restarts)
+                vector = eigenpairs[1][:, 0]
     image = product(vector)
     value = float(vector @ image)
     return value, float(np.linalg.norm(image - value * vector)), vector

@@ -33,20 +33,20 @@ def animate(
 
     The arguments are those of `pole_map`.
     """
-    file, found = Path(path), pole_map(method, curvature, delay, **parameters)
+    file, locus = Path(path), pole_map(method, curvature, delay, **parameters)
     one_of("the file's ending", file.suffix.lower(), (".gif",))
-    whole("the number of frames", len(found.values), most=MAX_FRAMES)
+    whole("the number of frames", len(locus.values), most=MAX_FRAMES)
     check_writable([file])
     kind, settings = split_method(method, parameters)
 
     def run_at(value: float) -> Any:
-        chosen = {**settings, "curvature": curvature, found.parameter: value}
+        chosen = {**settings, "curvature": curvature, locus.parameter: value}
         problem = Quadratic([chosen.pop("curvature")])
         return simulate(kind(**chosen), problem, [1.0], steps, delay).x[:, 0]
 
     frames = [
         Image.fromarray(image).convert("RGB")
-        for image in pixels(functools.partial(_frames, found, run_at, steps), (10, 4.6))
+        for image in pixels(functools.partial(_frames, locus, run_at, steps), (10, 4.6))
     ]
     stream = io.BytesIO()
     frames[0].save(stream, "GIF", save_all=True, append_images=frames[1:], duration=90, loop=0)
@@ -54,16 +54,16 @@ def animate(
     return file
 
 
-def _frames(found: Any, run_at: Any, steps: int, axes: list[Axes]) -> Any:
+def _frames(locus: Any, run_at: Any, steps: int, axes: list[Axes]) -> Any:
     plane, time = axes
-    found.plot(plane)
+    locus.plot(plane)
     (poles,) = plane.plot([], [], "o", color=RED, mfc="none", ms=13, mew=2.5, zorder=5)
     (line,) = time.plot([], [], ".-", color=BLUE, ms=3)
     time.set(xlim=(0, steps), ylim=(-1.15, 1.15), xlabel="step", ylabel="x")
     time.grid(alpha=0.3)
-    for value, now in zip(found.values, found.poles, strict=True):
+    for value, now in zip(locus.values, locus.poles, strict=True):
         x = np.clip(run_at(value), -1e3, 1e3)
         poles.set_data(now.real, now.imag)
         line.set_data(np.arange(len(x)), x)
-        title(time, "What does the real run do?", f"{axis_label(found.parameter)} = {value:.3g}")
+        title(time, "What does the real run do?", f"{axis_label(locus.parameter)} = {value:.3g}")
         yield

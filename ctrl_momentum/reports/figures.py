@@ -43,25 +43,27 @@ class Panel(NamedTuple):
     size: tuple[float, float] = SIZE
 
 
-def panels(found: Assessment) -> Iterator[Panel]:
+def panels(assessment: Assessment) -> Iterator[Panel]:
     """Every figure that applies to this method and problem, each labelled with what it holds for."""
-    run = found.run
-    if isinstance(found, NetworkAssessment):
-        yield Panel("convergence", "Real training runs, on a copy of the model.", found.plot)
+    run = assessment.run
+    if isinstance(assessment, NetworkAssessment):
+        yield Panel("convergence", "Real training runs, on a copy of the model.", assessment.plot)
         return
-    if found.comparison:
-        compared = Panel("convergence", "The run without noise, and the model's prediction.", found.comparison.plot)
-        yield _labelled(compared, "full batch" if found.batch_size else "")
+    if assessment.comparison:
+        compared = Panel(
+            "convergence", "The run without noise, and the model's prediction.", assessment.comparison.plot
+        )
+        yield _labelled(compared, "full batch" if assessment.batch_size else "")
     else:
         yield Panel("convergence", "The real run.", lambda ax: run.plot(ax, kind="gradient"))
-    if found.ensemble:
-        yield Panel("ensemble", "Noisy runs and the mean-square model.", found.ensemble.plot)
-    if found.problem.has_value and len(run.final) <= 3000:
+    if assessment.ensemble:
+        yield Panel("ensemble", "Noisy runs and the mean-square model.", assessment.ensemble.plot)
+    if assessment.problem.has_value and len(run.final) <= 3000:
         yield Panel(
             "path", "The iterates, from the open circle, over the function.", lambda ax: run.plot(ax, kind="path")
         )
-    if model := found.model:
-        yield from (_labelled(panel, found.prediction.scope) for panel in _loop_panels(found, model))
+    if model := assessment.model:
+        yield from (_labelled(panel, assessment.prediction.scope) for panel in _loop_panels(assessment, model))
 
 
 def _labelled(panel: Panel, scope: str) -> Panel:
@@ -77,36 +79,38 @@ def _labelled(panel: Panel, scope: str) -> Panel:
     return panel._replace(caption=f"{scope.capitalize()}. {panel.caption}", paint=paint)
 
 
-def _region(found: Assessment, model: Method, momentum: str) -> StabilityRegion:
+def _region(assessment: Assessment, model: Method, momentum: str) -> StabilityRegion:
     """The map of stable settings, with the table's own limit over it where that is not simply the loop's."""
     if (
-        found.refusal
-        or found.case.changes_with_time
-        or not (found.case.has_batch_model or found.max_step_at_start < found.max_step_at_minimizer)
+        assessment.refusal
+        or assessment.case.changes_with_time
+        or not (assessment.case.has_batch_model or assessment.max_step_at_start < assessment.max_step_at_minimizer)
     ):
-        return stability_region(model, found.model_spectrum, found.delay)
+        return stability_region(model, assessment.model_spectrum, assessment.delay)
     own = getattr(model, momentum)
     momenta = np.unique(np.r_[_LIMIT_MOMENTA, own])
-    others = (Assessment(model.replace(**{momentum: value}), found.terrain, found.source, None) for value in momenta)
+    others = (
+        Assessment(model.replace(**{momentum: value}), assessment.terrain, assessment.source, None) for value in momenta
+    )
     limits = StepLimits(model, momentum, momenta, np.array([other.max_step_size for other in others]))
-    label = f"with batches of {found.batch_size}" if found.batch_size else "at the start"
-    return stability_region(model, found.model_spectrum, found.delay, tighter=limits, label=label)
+    label = f"with batches of {assessment.batch_size}" if assessment.batch_size else "at the start"
+    return stability_region(model, assessment.model_spectrum, assessment.delay, tighter=limits, label=label)
 
 
-def _loop_panels(found: Assessment, model: Method) -> Iterator[Panel]:
-    spectrum, delay = found.model_spectrum, found.delay
+def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
+    spectrum, delay = assessment.model_spectrum, assessment.delay
     # A game's curvatures do not lie along a line, so there are no maps over their range.
     m, L = (spectrum.least, spectrum.greatest) if spectrum.is_real else spectrum.samples()[[0, -1]].tolist()
     momentum, count = model.momentum_name(), 100 if delay < 20 else 25
     is_quick = delay * len(feedback_loop(model).rule.ports) <= _MAX_MAPPED_DELAY
     if is_quick:
         if momentum:
-            poles = pole_map(model, found.slowest[1], delay, **{momentum: np.linspace(0, 0.99, count)})
+            poles = pole_map(model, assessment.slowest[1], delay, **{momentum: np.linspace(0, 0.99, count)})
             yield Panel("pole-map", "The slowest mode's poles. Inside the circle is stable.", poles.plot)
         if spectrum.is_real:
             span = np.geomspace(m, L, count) if 0 < m < L else np.linspace(min(m, 0), max(L, 0) or 1, count)
             yield Panel("root-locus", "Each curvature has poles of its own.", pole_map(model, span, delay).plot)
-        elif slowest := found.prediction.slowest_loop:
+        elif slowest := assessment.prediction.slowest_loop:
             yield Panel("poles", "The poles of the slowest mode.", slowest.plot)
     loops = [feedback_loop(model, curvature, delay) for curvature in dict.fromkeys((m, L))]
 
@@ -124,7 +128,7 @@ def _loop_panels(found: Assessment, model: Method) -> Iterator[Panel]:
         yield Panel("nyquist", "The same loop in the complex plane.", lambda ax: response.plot(ax, kind="nyquist"))
     if momentum and model.step_name() and L > 0 and is_quick:
         caption = "The worse of the least and the greatest positive curvature."
-        yield Panel("region", caption, _region(found, model, momentum).plot)
+        yield Panel("region", caption, _region(assessment, model, momentum).plot)
     try:
         yield Panel("cascade", "The gains at the greatest curvature, without delay.", cascade(model, L).plot, (11, 3.9))
     except InputError:

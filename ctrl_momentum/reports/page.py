@@ -26,7 +26,7 @@ def write_report(found: Assessment, folder: str | os.PathLike[str]) -> Path:
     images = [(panel, render(panel.paint, panel.size)) for panel in panels(found)]
     templates = jinja2.Environment(loader=jinja2.PackageLoader("ctrl_momentum.reports", "."), autoescape=True)
     page = templates.get_template("page.html").render(
-        found=found,
+        assessment=found,
         rows=table_rows(found),
         figures=[(panel, base64.b64encode(image).decode()) for panel, image in images],
     )

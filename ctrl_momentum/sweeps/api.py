@@ -228,20 +228,20 @@ def _compute(job: Job, executor: Any, folder: Any, progress: Callable[[int, int]
     values, waiting, done = np.empty(job.shape), dict(enumerate(tiles)), 0
     store = None if folder is None else Checkpoint(Path(folder), job, tiles)
 
-    def take(tile: int, found: Array) -> None:
+    def take(tile: int, computed: Array) -> None:
         nonlocal done
-        values[waiting.pop(tile)] = found
-        done += found.size
+        values[waiting.pop(tile)] = computed
+        done += computed.size
 
-    def finished(tile: int, found: Array) -> None:
+    def finished(tile: int, computed: Array) -> None:
         if store:
-            store.save(tile, found)
-        take(tile, found)
+            store.save(tile, computed)
+        take(tile, computed)
         if progress:
             progress(done, values.size)
 
-    for tile, found in store.load() if store else ():
-        take(tile, found)
+    for tile, computed in store.load() if store else ():
+        take(tile, computed)
     if progress:
         progress(done, values.size)
     if executor is None:

@@ -90,9 +90,9 @@ def place_poles(
     factor = [1, -real - second, real * second + imaginary**2] if len(names) > 1 else [1, -real]
 
     def remainder(values: Array) -> Array:
-        found = transfer(trace_all(unchecked(method, **dict(zip(names, values, strict=True)))).cycle[0])
-        rest = np.empty(len(found.denominator) + delay)
-        characteristic(np.array(found.denominator), np.array(found.to_query), curvature, delay, rest)
+        polynomials = transfer(trace_all(unchecked(method, **dict(zip(names, values, strict=True)))).cycle[0])
+        rest = np.empty(len(polynomials.denominator) + delay)
+        characteristic(np.array(polynomials.denominator), np.array(polynomials.to_query), curvature, delay, rest)
         for i in range(len(rest) - len(names)):
             rest[i : i + len(factor)] -= rest[i] * np.array(factor)
         return rest[-len(names) :]
@@ -147,8 +147,8 @@ def _polynomials(system: Any) -> tuple[Array, Array]:
         top, bottom = system.num[0][0], system.den[0][0]
     else:
         # python-control's own conversion goes through eigenvalues, and invents zeros when there are delays.
-        found = transfer(Realization.from_matrices((), system.A, -system.B, system.C))
-        bottom = np.array(found.denominator, dtype=float)
-        top = np.array(found.to_query) + system.D.item() * bottom
+        polynomials = transfer(Realization.from_matrices((), system.A, -system.B, system.C))
+        bottom = np.array(polynomials.denominator, dtype=float)
+        top = np.array(polynomials.to_query) + system.D.item() * bottom
     top, bottom = finite("the controller's numerator", top), finite("the controller's denominator", bottom)
     return np.trim_zeros(top, "f") / bottom[0], bottom / bottom[0]

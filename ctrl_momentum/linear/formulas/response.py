@@ -54,24 +54,24 @@ def search(
     errors, forcing = scratch(order + head), gain_at_one(a, n, curvature)
     for i in range(order):
         errors[i] = -1.0
-    found, envelope, arrived, rate = -1.0, size, 0.0, math.sqrt(1 - least_decay)
+    step, envelope, arrived, rate = -1.0, size, 0.0, math.sqrt(1 - least_decay)
     for k in range(head):
         error = 0.0
         if k < order:
             arrived += output[k - delay] if k >= delay else 0.0
             error = forcing * (arrived / final - 1)
         elif goal != FIRST and (envelope < level or (never_above and goal == PEAK)):
-            return found, level
+            return step, level
         for i in range(order):
             error -= taps[order - i] * errors[k + i]
         errors[order + k] = error
         envelope *= rate
         if (abs(error) if goal == LAST else error) >= level:
-            found = float(k)
+            step = float(k)
             if goal == FIRST:
-                return found, level
+                return step, level
             level = error if goal == PEAK else level
-    return search_tail(poles, weights, float(head), goal, found, level)
+    return search_tail(poles, weights, float(head), goal, step, level)
 
 
 def _modes(output: Array, offsets: Array, poles: Array, weights: Array) -> tuple[float, float, bool]:
@@ -115,15 +115,15 @@ def _stride(exponent: complex) -> int:
 
 
 def search_tail(
-    poles: Array, weights: Array, start: float, goal: int, found: float, level: float
+    poles: Array, weights: Array, start: float, goal: int, step: float, level: float
 ) -> tuple[float, float]:
-    """Go on from step `start` with a search that has so far `found` a step at this `level`. It spoils `weights`."""
+    """Go on from step `start` with a search that has so far found `step` at this `level`. It spoils `weights`."""
     size, least_decay = 0.0, 1 - 1e-16
     for i in range(len(poles)):
         size, least_decay = size + math.sqrt(square(weights[i])), min(least_decay, decay(poles[i]))
     end = start - 2 * math.log(max(size / abs(level), 1.0)) / math.log1p(-least_decay) + 1
     if not end < _FOR_EVER:
-        return (found if goal == PEAK else math.inf), level
+        return (step if goal == PEAK else math.inf), level
     exponents, rates, sizes = complex_scratch(len(poles)), complex_scratch(len(poles)), complex_scratch(len(poles))
     count, slowest = 0, 0
     for i in range(len(poles)):
@@ -135,7 +135,7 @@ def search_tail(
                 slowest = count if exponent.real > exponents[slowest].real else slowest
                 count += 1
     if not count:
-        return (start if goal == FIRST else found), level
+        return (start if goal == FIRST else step), level
     stride = _stride(exponents[slowest])
     for first in range(stride):
         origin = start + first
@@ -146,19 +146,19 @@ def search_tail(
             sizes[i] = weights[i] * cmath.exp(exponents[i] * origin)
         low, high = 0.0, (end - origin) // stride + 1
         if goal == LAST:
-            low = max(low, (found - origin) // stride + 1)
-        elif goal == FIRST and found >= 0:
-            high = (found - origin) // stride
+            low = max(low, (step - origin) // stride + 1)
+        elif goal == FIRST and step >= 0:
+            high = (step - origin) // stride
         index, level = _branch_and_bound(sizes[:count], rates[:count], low, high, goal, level)
-        found = origin + stride * index if index >= 0 else found
-    return found, level
+        step = origin + stride * index if index >= 0 else step
+    return step, level
 
 
 def _branch_and_bound(
     sizes: Array, rates: Array, low: float, high: float, goal: int, level: float
 ) -> tuple[float, float]:
     """Search Re Σ size·exp(rate·k) over the whole numbers from `low` to `high`."""
-    spans, depth, found = scratch(256), 2, -1.0
+    spans, depth, step = scratch(256), 2, -1.0
     spans[0], spans[1], turning = low, high, 0.0
     for i in range(len(rates)):
         turning = max(turning, abs(rates[i].imag))
@@ -170,7 +170,7 @@ def _branch_and_bound(
         middle = (low + high) // 2
         value, slope, bound = _bound(sizes, rates, low, middle, high, goal == LAST)
         if goal == PEAK and value > level:
-            found, level = middle, value
+            step, level = middle, value
         if not bound >= level + (1e-13 + 1e-9 * level if goal == PEAK else 0.0):
             continue
         if high - low > 1e-15 * high:
@@ -181,7 +181,7 @@ def _branch_and_bound(
             depth += 4
         elif goal != PEAK and value >= level:
             return middle, level
-    return found, level
+    return step, level
 
 
 def _bound(
