@@ -38,8 +38,7 @@ def sweep(
     metric: Annotated[
         str,
         option(
-            "rate (the default), gain_margin, phase_margin, delay_margin, overshoot, settling_steps, noise_variance, "
-            "final_error or steps_to_tolerance.",
+            f"One of {', '.join(METRICS)}. The default is rate.",
             metavar="NAME",
         ),
     ] = "rate",
@@ -63,7 +62,8 @@ def sweep(
     import numpy as np
 
     from ctrl_momentum.files.output import LEDGER, check_writable
-    from ctrl_momentum.results import readable, to_json
+    from ctrl_momentum.sweeps.metrics import METRICS
+from ctrl_momentum.results import readable, to_json
 
     texts = {"curvature": curvature, "delay": delay, "batch_size": batch_size, "noise": noise, "seed": seed}
     parameters = chosen.parameters(axis)

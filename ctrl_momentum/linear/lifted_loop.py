@@ -77,12 +77,12 @@ class LiftedLoop:
     def _spare_periods(self, delay: int) -> float:
         """The further delay, in periods, that turns the answers by just enough to put a pole on the circle."""
         if delay == self.delay and all(kind == "gradient" for rule in self.phases for kind in rule.kinds):
-            turns, angles = self._crossings
-            turns = turns / self.curvature
+            factors, angles = self._crossings.curvatures / self.curvature, self._crossings.angles
         else:
             unit_gains = [_with_unit_gains(rule, self.curvature) for rule in self.phases]
-            turns, angles = Loci(unit_gains, delay, _REACH).of_size(1.0, bool(self.curvature.imag))
-        lags = -np.angle(turns) * np.sign(angles) % (2 * math.pi)
+            factors, angles = Loci(unit_gains, delay, _REACH).of_size(1.0, bool(self.curvature.imag))
+        # A delay of one period multiplies the answers by exp(−i·angle).
+        lags = -np.angle(factors) * np.sign(angles) % (2 * math.pi)
         return float(np.nan_to_num(lags / np.abs(angles), nan=np.inf, posinf=np.inf).min(initial=math.inf))
 
     @cached_property

@@ -239,7 +239,7 @@ class FeedbackLoop(Result):
 
     def figure(self, name: str) -> float:
         """One of the figures that `sweep` maps, by its name there, at no more than its own cost."""
-        if name in ("overshoot", "settling_steps"):
+        if name in StepInfo.shown:
             return getattr(self.step_info(), name)
         if name == "gain_margin":
             return self._gain_margin()[0]

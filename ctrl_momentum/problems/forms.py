@@ -1,6 +1,6 @@
 """The forms of gradient that the compiled kernel can evaluate. A problem offers one as its `gradient_form`.
 
-Their functions are compiled as they stand, so they may use only arithmetic, `np.minimum`, `np.maximum` and `np.exp`.
+Their functions are compiled as they stand, so they may use only + − × /, `np.minimum`, `np.maximum` and `np.exp`.
 """
 
 from collections.abc import Callable

@@ -11,6 +11,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.formulas import bands, margins, noise, poles, polynomials, response
 from ctrl_momentum.linear.formulas.polynomials import complex_scratch, scratch
 from ctrl_momentum.linear.loop import feedback_loop
+from ctrl_momentum.linear.measures import StepInfo
 from ctrl_momentum.linear.spectral import is_range
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.cells import cell_of
@@ -243,7 +244,8 @@ def predict_grid(
     out = np.empty(grid)
     with np.errstate(all="ignore"):
         over_cells(table.reshape(len(table), -1), rows, delay, curvatures, out.reshape(-1), stop)
-        crowded = np.argwhere(np.isnan(out)) if metric in ("overshoot", "settling_steps") else ()
+        # The formulas give NaN for a step figure where the poles are too crowded, and those cells are done again.
+        crowded = np.argwhere(np.isnan(out)) if metric in StepInfo.shown else ()
         for cell in map(tuple, crowded):
             if stop[0]:
                 break
