@@ -134,6 +134,8 @@ def stability_region(
     limits = [stable_step_limit(method.replace(**{momentum: b}), spectrum, delay) for b in (0.0, 0.5, 0.95)]
     own = getattr(method, step)
     top = 1.1 * max(min(max(limits), 3 * max(limits[:2]), 2 * tighter.limits.max() if tighter else np.inf), own)
+    # An implicit rule may have no limit to show.
+    top = top if top < np.inf else 10 * own
     steps, momenta = np.linspace(top / count / 4, top, count), np.linspace(min(0, beta), max(0.999, beta), count)
     grid = method.replace(**{step: steps[:, None], momentum: momenta})
     rates = np.maximum(*(mode_rates(grid, np.array(end), delay) for end in (spectrum.least, spectrum.greatest)))

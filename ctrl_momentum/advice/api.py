@@ -13,12 +13,20 @@ from ctrl_momentum.methods.schedules import scheduled_names
 from ctrl_momentum.networks.problem import TorchProblem
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.progress import Progress
-from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, gathered, is_set
+from ctrl_momentum.runs.conditions import (
+    DEFAULTS,
+    Conditions,
+    FurtherConditions,
+    every_condition,
+    is_set,
+    takes_conditions,
+)
 from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.training.schedulers import Schedule
 from ctrl_momentum.training.settings import RuleSetting, Setting, TorchSetting
 
 
+@takes_conditions
 def assess(
     method: Method,
     problem: Problem,
@@ -40,13 +48,14 @@ def assess(
     >>> found.verdict, round(found.period, 1), round(found.max_step_size, 6)
     ('ringing', 19.5, 3.8)
     """
-    named = gathered(conditions, 0, delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
+    named = every_condition(delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
     if isinstance(problem, TorchProblem):
         network, source = _network_under(problem, named)
         return judge_network(_setting(method, network, source), network, source, x0, steps, False, None)
     return Assessment(single(method), *_surveyed(method, problem, x0, named), steps)
 
 
+@takes_conditions
 def diagnose(
     method: Any,
     problem: Problem,
@@ -90,7 +99,7 @@ def diagnose(
     is_torch = hasattr(method, "param_groups")
     if (scheduler or scheduler_every or clip_norm) and not (is_torch and isinstance(problem, TorchProblem)):
         raise InputError("scheduler, scheduler_every and clip_norm need a torch optimizer and a TorchProblem")
-    named = gathered(conditions, 0, delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
+    named = every_condition(delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
     if isinstance(problem, TorchProblem):
         network, source = _network_under(problem, named)
         setting = _setting(method, network, source, scheduler, scheduler_every, clip_norm)

@@ -8,11 +8,13 @@ from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.comparison.api import scheduled_steps
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import closed_size
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.linear.spectral import slowest_mode
+from ctrl_momentum.methods.base import Method, required_step_name
 from ctrl_momentum.methods.schedules import peak_step, plan
-from ctrl_momentum.methods.tracing import has_single_loop, trace_all
+from ctrl_momentum.methods.tracing import has_single_loop
+from ctrl_momentum.methods.visible import ON_CIRCLE, visible_phases
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
-from ctrl_momentum.noise.second_moments import has_batch_gains
+from ctrl_momentum.noise.second_moments import MAX_MODES, has_batch_gains, noise_model
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.regression import Regression
 from ctrl_momentum.runs.source import GradientSource
@@ -26,7 +28,7 @@ _MOST_SOFTMAX_WORK = 3e7
 def why_no_model(method: Method, delay: int = 0) -> str:
     """Why the method has no linear model of its own, or "" if it has."""
     try:
-        closed_size(trace_all(method).cycle, delay)
+        closed_size(visible_phases(method), delay)
     except NotLinearError as error:
         return str(error)
     return ""
@@ -38,6 +40,12 @@ def can_solve_batch_model(survey: CurvatureSurvey) -> bool:
     if isinstance(problem, Regression) and problem.outputs > 1 and problem.samples * unknowns**2 > _MOST_SOFTMAX_WORK:
         return False
     return unknowns <= MAX_SAMPLED_UNKNOWNS
+
+
+def has_known_modes(survey: CurvatureSurvey) -> bool:
+    """Whether there are orthogonal eigenvectors to model noise along, all of them known."""
+    spectrum = survey.spectrum
+    return spectrum.complete and not spectrum.is_game and not survey.is_flat and len(survey.start) <= MAX_MODES
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +75,40 @@ class Case:
         return self.source.batch_size
 
     @cached_property
-    def peak_step(self) -> int | None:
-        """Under a schedule, the last step of the run at which the step size is greatest."""
+    def _last_step(self) -> int:
+        return max((self.steps or scheduled_steps(self.method, self.source) or 0) - 1, 0)
+
+    @cached_property
+    def held_step(self) -> int | None:
+        """Under a schedule, the step that the figures are for: its peak, or its last step if that is unstable."""
         if self.source.schedule is None:
             return None
-        return peak_step(
-            self.method, self.source.schedule, self.steps or scheduled_steps(self.method, self.source) or 0
-        )
+        last = plan(self.method, self.source.schedule)(self._last_step)
+        moves = not last.step_name() or getattr(last, required_step_name(last)) > 0
+        if moves and not why_no_model(last, self.delay) and self._is_unstable(last):
+            return self._last_step
+        return peak_step(self.method, self.source.schedule, self._last_step + 1)
+
+    def _is_unstable(self, method: Method) -> bool:
+        if slowest_mode(method, self.survey.governing, self.delay)[0] > 1 + ON_CIRCLE:
+            return True
+        if not (self.survey.has_minimizer and self._can_model_batches(method) and not self.survey.is_flat):
+            return False
+        return not noise_model(
+            method, self.problem, self.batch_size, delay=self.delay, replace=self.source.replace
+        ).stable
 
     @cached_property
     def held(self) -> Method:
-        """The method that the figures are for: with its parameters as a schedule has them at `peak_step`."""
-        if self.peak_step is None:
+        """The method that the figures are for: with its parameters as a schedule has them at `held_step`."""
+        if self.held_step is None:
             return self.method
-        return self.method.replace(**plan(self.method, self.source.schedule)(self.peak_step).parameters)
+        return self.method.replace(**plan(self.method, self.source.schedule)(self.held_step).parameters)
+
+    @property
+    def ends_as_held(self) -> bool:
+        """Whether the figures are also those of the end of the run, where they decide what becomes of it."""
+        return self.held_step in (None, self._last_step)
 
     @property
     def changes_with_time(self) -> bool:
@@ -108,9 +136,12 @@ class Case:
     @cached_property
     def has_batch_model(self) -> bool:
         """Whether there are mini-batches, and a mean-square model that allows for them."""
-        if not (self.batch_size and self.has_own_model and can_solve_batch_model(self.survey)):
+        return self.has_own_model and self._can_model_batches(self.held)
+
+    def _can_model_batches(self, method: Method) -> bool:
+        if not (self.batch_size and can_solve_batch_model(self.survey)):
             return False
-        return has_batch_gains(feedback_loop(self.held, delay=self.delay), len(self.survey.start))
+        return has_batch_gains(feedback_loop(method, delay=self.delay), len(self.survey.start))
 
     @property
     def batches_unmodelled(self) -> bool:
@@ -124,8 +155,7 @@ class Case:
             self.batch_size and not can_solve_batch_model(self.survey)
         ):
             return False
-        spectrum = self.survey.spectrum
-        return spectrum.complete and not spectrum.is_game and not self.survey.is_flat
+        return has_known_modes(self.survey)
 
     @property
     def certifiable_range(self) -> tuple[float, float] | None:

@@ -90,6 +90,11 @@ class LogDiagnosis(Result):
         return even_log(self.values, self.steps, self.is_loss)
 
     @property
+    def overflowed(self) -> bool:
+        """Whether the log holds a NaN or an infinity."""
+        return not np.isfinite(self.values).all()
+
+    @property
     def every(self) -> float:
         """The steps from one fitted row to the next."""
         return self.fitted_rows.every

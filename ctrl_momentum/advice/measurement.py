@@ -1,5 +1,6 @@
 """What real runs of the rule show."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,6 +92,13 @@ class Measurement:
         has_one = isinstance(self.case.method, Preconditioned) and not self.run.diverged and self.run.steps
         return frozen_model(self.run) if has_one else None
 
-    @property
+    @cached_property
     def noise_model(self) -> "NoiseModel | None":
-        return self.ensemble.model if self.ensemble and self.ensemble.model.is_steady else None
+        """The mean-square model of the case's `held` method, with the minimiser at rest."""
+        if self.ensemble is None:
+            return None
+        model = self.ensemble.model
+        if not model.is_steady:
+            constant = dataclasses.replace(model.source, schedule=None, drift=None)
+            model = dataclasses.replace(model, method=self.case.held, source=constant)
+        return model if model.is_steady else None

@@ -23,7 +23,6 @@ from ctrl_momentum.linear.worst import worst_margins
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT
-from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.runs.run import distance
@@ -81,8 +80,8 @@ class Prediction:
     @property
     def time_scope(self) -> str:
         """For a rule or a schedule that changes with time, the steps that the figures hold for."""
-        peak = self.case.peak_step
-        limits = {IN_THE_LIMIT: self.model and not self.model.period, f"as scheduled at step {peak}": peak is not None}
+        step = self.case.held_step
+        limits = {IN_THE_LIMIT: self.model and not self.model.period, f"as scheduled at step {step}": step is not None}
         return ", ".join(words for words, applies in limits.items() if applies)
 
     @property
@@ -102,14 +101,7 @@ class Prediction:
     def _slowest_mode(self) -> tuple[float, float, str]:
         if self.model is None:
             return math.nan, math.nan, ""
-        rate, curvature, doubt = slowest_known_mode(self.model, self.model_spectrum, self.case.delay)
-        if not self.model.period and abs(rate - 1) < ON_CIRCLE:
-            return (
-                math.nan,
-                curvature,
-                "the rule's rate tends to 1 as k grows, which neither proves nor rules out convergence",
-            )
-        return rate, curvature, doubt
+        return slowest_known_mode(self.model, self.model_spectrum, self.case.delay)
 
     @property
     def slowest(self) -> tuple[float, float]:
@@ -140,8 +132,8 @@ class Prediction:
         case = self.case
         if not case.survey.spectrum.is_real:
             return math.nan
-        if case.batch_size:
-            return safe_candidates(case.survey, case.delay, case.batch_size)[0].rate
+        if case.source.random:
+            return safe_candidates(case.survey, case.delay, case.batch_size, noise=case.source.noise)[0].rate
         return _attainable_between(*case.survey.span, case.delay)
 
     @property
@@ -154,7 +146,7 @@ class Prediction:
     @property
     def floor(self) -> float:
         """The steady mean squared distance that noise leaves."""
-        return self.lent.noise_model.floor if self.lent.noise_model else math.nan
+        return self.lent.noise_model.floor if self.lent.noise_model and self.case.ends_as_held else math.nan
 
     @property
     def loss_floor(self) -> float:
@@ -163,7 +155,8 @@ class Prediction:
     @property
     def floor_share(self) -> float:
         """The floor on the loss, as a share of what there is to gain from the start."""
-        return floor_share(self.lent.noise_model, self.case.survey.start) if self.lent.noise_model else math.nan
+        model = self.lent.noise_model
+        return floor_share(model, self.case.survey.start) if model and self.case.ends_as_held else math.nan
 
     def loop(self, curvature: float) -> FeedbackLoop | None:
         """The model's loop at one curvature, if there is a model."""

@@ -46,7 +46,8 @@ def recommend(case: Case) -> Trial | None:
         return None
     decay, most_momentum = _decay_to_keep(case), _most_momentum(case)
     heavy_ball, nesterov = (
-        safe_candidates(survey, case.delay, case.batch_size, family, most_momentum) for family in _families(decay)
+        safe_candidates(survey, case.delay, case.batch_size, family, most_momentum, case.source.noise)
+        for family in _families(decay)
     )
     ranked = sorted(heavy_ball + nesterov, key=lambda candidate: candidate.rate)
     if not ranked:

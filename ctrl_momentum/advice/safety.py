@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ctrl_momentum.advice.case import can_solve_batch_model
+from ctrl_momentum.advice.case import can_solve_batch_model, has_known_modes
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import Array
 from ctrl_momentum.limits import max_step_size, noise_gain
@@ -32,7 +32,7 @@ _AIMED_FLOOR_SHARE = 0.9 * FLOOR_SHARE
 _DEEPEST_CUT = 1e-3
 # No eigenvalue of softmax's Hessian in one row's scores is above a half.
 _MOST_SOFTMAX_CURVATURE = 0.5
-# With batches each momentum costs a search for its mean-square limit, so fewer are tried.
+# With batches or noise each momentum costs a mean-square model, so fewer are tried.
 _MOMENTA, _MOMENTA_WITH_BATCHES = 13, 5
 # Each step's poles cost the cube of the delay, so fewer are tried at a long one.
 _STEPS, _STEPS_AT_LONG_DELAY, _LONG_DELAY = 24, 4, 50
@@ -80,17 +80,17 @@ def floor_share(model: "NoiseModel", start: Array) -> float:
     return model.loss_floor / (model.excess_loss(start) + 1e-300)
 
 
-def safe_step(survey: CurvatureSurvey, method: Method, delay: int, batch_size: int | None) -> float:
+def safe_step(survey: CurvatureSurvey, method: Method, delay: int, batch_size: int | None, noise: float = 0.0) -> float:
     """The largest step that keeps the safe margins, and a noise floor well below the start."""
     for_full_batch = stable_step_limit(method, survey.span, delay) / SAFE_MARGIN
     for_batches = batch_limit(survey, method, delay, batch_size) / _BATCH_MARGIN
     step = min(for_full_batch, for_batches) * _JUST_INSIDE
-    has_known_floor = batch_size is not None and survey.has_minimizer and can_solve_batch_model(survey)
-    if not (step and has_known_floor):
+    has_known_floor = can_solve_batch_model(survey) if batch_size else noise and has_known_modes(survey)
+    if not (0 < step < np.inf and survey.has_minimizer and has_known_floor):
         return step
     from ctrl_momentum.noise.second_moments import noise_model
 
-    model = noise_model(with_step(method, step), survey.problem, batch_size, delay=delay, x0=survey.start)
+    model = noise_model(with_step(method, step), survey.problem, batch_size, noise, delay, x0=survey.start)
     # The floor falls at least in proportion to the step.
     cut = _AIMED_FLOOR_SHARE / (floor_share(model, survey.start) + 1e-300)
     return step * float(np.clip(cut, _DEEPEST_CUT, 1))
@@ -102,16 +102,19 @@ def safe_candidates(
     batch_size: int | None = None,
     family: Family = HeavyBall,
     most_momentum: float = 1.0,
+    noise: float = 0.0,
 ) -> list[Candidate]:
     """Safe tunings over a range of momenta, each with its best step, fastest first."""
     m, L = survey.span
     optimal_momentum = best_quadratic_rate(m, SAFE_MARGIN * L) ** 2
-    momenta = _momenta_up_to(min(optimal_momentum, most_momentum), _MOMENTA_WITH_BATCHES if batch_size else _MOMENTA)
+    momenta = _momenta_up_to(
+        min(optimal_momentum, most_momentum), _MOMENTA_WITH_BATCHES if batch_size or noise else _MOMENTA
+    )
     step_shares = np.geomspace(1, _LEAST_STEP_SHARE, _STEPS if delay < _LONG_DELAY else _STEPS_AT_LONG_DELAY)
     candidates = []
     for momentum in momenta:
         method = family(1 / L, momentum)
-        steps = safe_step(survey, method, delay, batch_size) * step_shares
+        steps = safe_step(survey, method, delay, batch_size, noise) * step_shares
         if steps[0] > 0:
             rates = mode_rates(with_step(method, steps[:, None]), np.array([m, L]), delay).max(axis=1)
             # Among steps with one rate, as heavy ball has many of, the largest leaves the transient soonest.

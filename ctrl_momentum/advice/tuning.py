@@ -1,5 +1,6 @@
 """`tune`: fill in the parameters of a method that the user has left open."""
 
+import math
 from typing import Any
 
 from ctrl_momentum.advice.case import why_no_model
@@ -79,7 +80,8 @@ def _tune_step(
     if not _has_step_limit(method, survey):
         return method
     if safe := safe_step(survey, method, delay, batch_size):
-        return with_step(method, safe)
+        # An implicit rule may be safe at any step.
+        return with_step(method, safe) if safe < math.inf else method
     raise InputError(f"no {step} makes {kind.__name__} stable here; give one to see how it fails")
 
 

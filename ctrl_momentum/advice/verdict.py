@@ -47,7 +47,7 @@ class Verdict:
         case, run = self.case, self.measurement.run
         if run.diverged:
             return "diverged"
-        if not case.source.random and run.converged:
+        if not case.source.random and case.source.drift is None and run.converged:
             return "converged"
         is_model_exact = case.problem.quadratic and case.has_own_model and not case.batches_unmodelled
         if not is_model_exact or case.source.schedule is not None:
@@ -80,7 +80,7 @@ class Verdict:
             return not (self.outcome == "diverged" or case.survey.is_saddle or self.measurement.swings_above_start)
         if self.outcome in _FAILURES:
             return False
-        if case.source.schedule is not None and prediction.stable is False and not case.survey.is_saddle:
+        if not case.ends_as_held and prediction.stable is False and not case.survey.is_saddle:
             return self._outlives_its_peak
         if case.batches_unmodelled and prediction.stable is not False:
             return None
@@ -95,11 +95,9 @@ class Verdict:
 
     @property
     def _outlives_its_peak(self) -> bool:
-        """Whether a schedule that is unstable at its peak ends within the limit, and the run nearer than it began."""
-        comparison = self.measurement.comparison
-        assert comparison is not None
-        errors = comparison.actual_errors
-        return bool(comparison.predicted_rate <= 1 and errors[-1] < errors[0])
+        """Whether a run whose schedule is unstable at its peak, and not at its end, ends nearer than it began."""
+        errors = self.measurement.run.errors
+        return bool(errors[-1] < errors[0])
 
     @cached_property
     def name(self) -> str:

@@ -80,7 +80,7 @@ def _verdict_and_cause(verdict: Verdict) -> str:
             return f"No minimum: {case.survey.why_no_minimizer or 'every direction is flat, so nothing moves'}."
         case "not modelled":
             cause = (
-                "the rule has no linear model"
+                "the rule has no fixed linear model"
                 if case.refusal
                 else "the curvature at the minimiser is zero or undefined"
             )
@@ -90,6 +90,11 @@ def _verdict_and_cause(verdict: Verdict) -> str:
         case "unknown":
             known = "It is stable, at a rate not known" if verdict.stable else "Whether it converges is not known"
             return f"Unknown: {prediction.doubt}. {known}."
+        case "at the edge" if prediction.headroom <= 1 and not case.ends_as_held:
+            return (
+                f"At the edge: the schedule's peak, at step {case.held_step}, would be unstable if it were held. It "
+                "is not, and this run ends nearer to the minimiser than it began."
+            )
         case "at the edge" if prediction.headroom <= 1:
             limit = f", {prediction.max_step_size:.6g}" if prediction.max_step_size > 0 else ""
             return (
@@ -137,6 +142,8 @@ def _cause_of_instability(verdict: Verdict) -> str:
         negative = "a curvature is negative" if is_rough else f"the curvature {spectrum.least:.4g} is negative"
         return f"{negative}, so this is a saddle or a maximum, and no step size converges to it."
     by_the_run = prediction.stable is not False or (rate < 1 and not case.problem.quadratic)
+    if by_the_run and not case.ends_as_held:
+        return f"the real run {verdict.outcome} under this schedule."
     if by_the_run or not case.is_comparable:
         local = "the loop is stable at the minimiser, but " if prediction.stable and case.has_own_model else ""
         cure = f" {_step_limit(prediction)}" if prediction.headroom < 1 and case.has_own_model else ""
@@ -159,7 +166,7 @@ def _cause_of_instability(verdict: Verdict) -> str:
     elif curvature.imag or case.survey.spectrum.is_game:
         cure = "No step size cures that: the field turns, or pushes away, by more than this rule can follow."
     else:
-        cure = "No step size cures that; the momentum must be below 1."
+        cure = f"No step size cures that{'; the momentum must be below 1' * bool(case.method.momentum_name())}."
     when = f"{prediction.time_scope}, " if prediction.time_scope else ""
     return f"{when}the mode at curvature {curvature:.4g} {growth}. {cure}"
 
@@ -181,8 +188,8 @@ def _about_model(verdict: Verdict) -> Iterator[str]:
         yield f"{case.refusal}."
     elif (case.method.period or 1) > 1:
         yield f"The rate and margins are taken over the period of {case.method.period} steps."
-    if prediction.model and case.peak_step is not None:
-        yield f"The figures are for the schedule held at its peak, step {case.peak_step}: {case.held}."
+    if prediction.model and case.held_step is not None:
+        yield f"The figures are for the schedule held as at step {case.held_step}: {case.held}."
     if prediction.model and not prediction.model.period:
         yield "The rule reads k, so the rate, margins and step limit are those of its limit as k grows."
     if case.has_own_model and case.step_size is None and not case.changes_with_time:

@@ -79,6 +79,8 @@ class Certificate(Result):
         if self.proof:
             reduced = self.method and len(self.matrices[0]) < len(self.method.states)
             distance = "the distance of a run from rest" if reduced else "the distance"
+            if self.method and weight_decay(self.method):
+                distance += " to the point where weight decay holds it, not to the minimiser,"
             return f"Certified: on {functions}, {distance} shrinks at a rate of {readable(self.rate)} a step or better."
         if not self.counterexample and self.method and hidden_state_grows(self.method):
             return "Unknown: a hidden state of the rule is unstable, so a real run can overflow whatever the function."

@@ -12,7 +12,7 @@ from ctrl_momentum.linear.matrices import closed_matrix, with_delay
 from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.methods.base import Method, State, single
 from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import require_pure, require_single_loop
+from ctrl_momentum.methods.tracing import require_single_loop
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.polygon import PolygonBowl, as_points
 from ctrl_momentum.problems.quadratic import Quadratic
@@ -105,7 +105,7 @@ class Counterexample(Result):
 
         def keep_tail_and_gap(_: int, state: State) -> None:
             own, nudged = np.split(state[0], 2)
-            tail.append(own)
+            tail.append(own.copy())
             np.maximum(gap, np.abs(nudged - own), out=gap)
 
         answers = Answers(GradientSource(self.problem, delay=self.delay), 2)
@@ -124,7 +124,6 @@ class Counterexample(Result):
 def worst_quadratic(method: Method, m: float, L: float, delay: int) -> FeedbackLoop:
     """The slowest loop with curvature in [m, L]."""
     require_single_loop(single(method), "a certificate")
-    require_pure(method)
     return feedback_loop(method, slowest_mode(method, Spectrum.between(m, L), delay)[1], delay)
 
 

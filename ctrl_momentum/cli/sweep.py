@@ -8,6 +8,7 @@ import ctrl_momentum as cm
 from ctrl_momentum.cli.options import Json, MethodOptions, Out, ProblemOptions, numbers, one_number, option
 from ctrl_momentum.cli.terminal import show, show_verbatim
 from ctrl_momentum.progress import progress_bar
+from ctrl_momentum.sweeps.metrics import METRICS
 
 _MAX_POINTS = 10**7
 _MAX_TABLE_ROWS = 1_100_000
@@ -62,8 +63,7 @@ def sweep(
     import numpy as np
 
     from ctrl_momentum.files.output import LEDGER, check_writable
-    from ctrl_momentum.sweeps.metrics import METRICS
-from ctrl_momentum.results import readable, to_json
+    from ctrl_momentum.results import readable, to_json
 
     texts = {"curvature": curvature, "delay": delay, "batch_size": batch_size, "noise": noise, "seed": seed}
     parameters = chosen.parameters(axis)

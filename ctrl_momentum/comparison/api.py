@@ -10,18 +10,18 @@ from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.rest_point import fixed_point
 from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.schedules import plan, scheduled_names
+from ctrl_momentum.methods.schedules import length_of, plan, scheduled_names
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_step
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.spectrum import Spectrum
-from ctrl_momentum.runs.conditions import Conditions, FurtherConditions, gathered
+from ctrl_momentum.runs.conditions import Conditions, FurtherConditions, every_condition, takes_conditions
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.source import GradientSource
 
 if TYPE_CHECKING:
     from ctrl_momentum.comparison.ensemble import EnsembleComparison
 
-# The steps of a run under a schedule that is a function, whose end is not known: as many as `simulate` makes.
+# A run under a schedule has at least as many steps as `simulate` makes.
 _SCHEDULED_STEPS = 200
 
 
@@ -33,6 +33,7 @@ def steps_to_show(rate: float, problem: Problem, dimension: int, decades: float 
     return int(max(min(max(wanted, 100 if problem.quadratic else 1000), most), 12))
 
 
+@takes_conditions
 def compare(
     method: Method,
     problem: Problem,
@@ -59,7 +60,7 @@ def compare(
     >>> round(found.predicted_rate, 5), round(found.observed_rate, 5), found.agrees
     (0.81818, 0.81818, True)
     """
-    named = gathered(conditions, 0, delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
+    named = every_condition(delay=delay, noise=noise, batch_size=batch_size, seed=seed, **further)
     source = GradientSource(as_problem(problem), **named)
     start = source.first_point(single(method), x0)
     if source.random:
@@ -102,9 +103,9 @@ def compare_noisy(
 
 
 def scheduled_steps(method: Method, source: GradientSource) -> int | None:
-    """How long a run under the schedule is by default: to the end of its longest list. None with no schedule."""
+    """How long a run under the schedule is by default: to the end of its longest curve. None with no schedule."""
     curves = scheduled_names(method, source.schedule).values()
-    return max((_SCHEDULED_STEPS if callable(curve) else max(np.size(curve), 12) for curve in curves), default=None)
+    return max((max(length_of(curve), _SCHEDULED_STEPS) for curve in curves), default=None)
 
 
 def _rest_point(method: Method, source: GradientSource, start: Array) -> Array:

@@ -113,8 +113,10 @@ class EnsembleComparison(Result):
     @property
     def _curves_agree(self) -> bool:
         predicted, actual, errors = self._windows
-        round_off = 1e-9 * predicted + 1e-26 * (self.predicted[0] + self.model.point @ self.model.point)
+        # An iterate is off by some hundred roundings of its size, and a squared distance by what that adds to it.
+        blur = 1e-13 * math.sqrt(self.predicted[0] + self.model.point @ self.model.point)
         with np.errstate(all="ignore"):
+            round_off = 1e-9 * predicted + blur * (blur + 2 * np.sqrt(np.abs(predicted)))
             return bool((np.abs(predicted - actual) <= _SIGMAS * errors + round_off).all())
 
 
@@ -166,7 +168,7 @@ def _gap_rate(model: NoiseModel, steps: int, runs: int) -> tuple[float, float]:
     def clone_the_large(k: int, state: State) -> bool:
         nonlocal before
         if k % stride:
-            before = state[0]
+            before = state[0].copy()
             return False
         squares = (state[0] ** 2 + before**2 + (state[0] - before) ** 2 / abs(1 - model.rate)).sum(axis=1)
         if not 0 < squares.mean() < np.inf:

@@ -12,6 +12,7 @@ from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.schedules import plan, scheduled_names
+from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
@@ -198,6 +199,8 @@ class Comparison(Result):
     def _nonlinear_reason(self) -> str | None:
         run, predicted = self.run, self.predicted_rate
         local = "The model holds only near the minimiser"
+        if abs(predicted - 1) <= ON_CIRCLE and not run.diverged:
+            return "The model has a pole on the unit circle, so it neither grows nor decays, and has no rate to match."
         if predicted >= 1:
             return None if run.diverged else f"{local}. The run is driven off it, to where the curvature differs."
         if run.diverged:

@@ -15,6 +15,8 @@ from ctrl_momentum.methods.realization import Port, Realization
 _REACH = 1e3
 # Each doubling squares the period's matrix. A rate that a float can tell from 1 is spent within 2⁶⁰ periods.
 _DOUBLINGS = 60
+# Whole delays are tried one by one until they add this many states, which takes about a second.
+_MOST_TRIED_STATES = 200
 
 
 class LiftedLoop:
@@ -62,7 +64,7 @@ class LiftedLoop:
         """In steps. A periodic rule knows no fraction of a step, so its margin is the whole steps that it survives."""
         period = len(self.phases)
         if period == 1:
-            return self._spare_periods(self.delay)
+            return float(np.minimum(self._spare_periods(self.delay), self._periods_to_jump(self.delay) - 1))
         if not matrices.delays_alike(self.phases) or period * len(self.phases[0].ports) > MOST_TRACED_CALLS:
             return math.nan
         # A delay of whole periods only turns the loci. So each remainder of the delay has a margin of its own.
@@ -70,9 +72,24 @@ class LiftedLoop:
         for extra in range(period):
             if extra < first_unstable:
                 is_stable = matrices.rates(self.phases, self.curvature, self.delay + extra) < 1
-                periods = np.ceil(self._spare_periods(self.delay + extra)) if is_stable else 0
-                first_unstable = min(first_unstable, extra + period * periods)
+                delay = self.delay + extra
+                periods = (
+                    np.minimum(np.ceil(self._spare_periods(delay)), self._periods_to_jump(delay)) if is_stable else 0
+                )
+                first_unstable = float(np.minimum(first_unstable, extra + period * periods))
         return first_unstable - 1
+
+    def _periods_to_jump(self, delay: int) -> float:
+        """A fraction of a delay has no meaning at the highest frequency. Where the loop's gain is 1 or more there, a
+        whole period more can jump past the loci, so each is tried until one is unstable."""
+        unit_gains = [_with_unit_gains(rule, self.curvature) for rule in self.phases]
+        if not Loci(unit_gains, delay, _REACH).least_at_highest_frequency() <= 1:
+            return math.inf
+        period = len(self.phases)
+        for periods in range(1, _MOST_TRIED_STATES // (period * len(self.phases[0].ports)) + 2):
+            if matrices.rates(self.phases, self.curvature, delay + periods * period) >= 1:
+                return periods
+        return math.nan
 
     def _spare_periods(self, delay: int) -> float:
         """The further delay, in periods, that turns the answers by just enough to put a pole on the circle."""

@@ -113,6 +113,10 @@ class Loci:
         on_circle = np.take_along_axis(poles, np.abs(np.abs(poles) - 1).argmin(axis=-1, keepdims=True), axis=-1)
         return Crossings(curvatures, np.angle(on_circle[:, 0]))
 
+    def least_at_highest_frequency(self) -> float:
+        """The size of the smallest curvature that has a pole at −1."""
+        return float(np.nan_to_num(np.abs(self._curvatures(1.0, np.array([math.pi]))), nan=np.inf).min())
+
     def _crossings(self, radius: float, side: Callable[[Array], Array], whole_circle: bool) -> Crossings:
         """Where `side` of a locus changes sign."""
         angles = np.r_[-math.pi, -self.angles[::-1], 0, self.angles, math.pi] if whole_circle else self.angles

@@ -18,6 +18,8 @@ from ctrl_momentum.methods.transfer import transfer
 
 # A search for a stability limit ends on loops that are on the circle to round-off, and need no second look.
 _CLEARLY_OUTSIDE = 1 + 1e-8
+# A rate this near to 1 may be 1 itself.
+_ALL_BUT_ONE = 1 - 1e-11
 # The formulas square their terms, which must not overflow.
 _GREATEST_GAIN = 1e100
 
@@ -61,7 +63,21 @@ class SingleLoop:
 
     @property
     def rate(self) -> float:
+        if self._is_stuck:
+            return 1.0
         return self._precise.rate if self.too_crowded and self._precise else self._roots[0]
+
+    @property
+    def _exact_rule(self) -> Realization:
+        return minimal(self.method).phases[0] if self.k is None else trace_step(self.method, self.k, exact=True)
+
+    @cached_property
+    def _is_stuck(self) -> bool:
+        """Whether a pole is at exactly 1 whatever the curvature, which rounding may put just inside the circle."""
+        if not _ALL_BUT_ONE < self._roots[0] < 1:
+            return False
+        exact = transfer(self._exact_rule)
+        return not sum(exact.denominator) and not sum(exact.to_query)
 
     @property
     def too_crowded(self) -> bool:
@@ -76,11 +92,12 @@ class SingleLoop:
         with quietly():
             if not poles.crowded(a, n, *loop):
                 return None
-            exact = minimal(self.method).phases[0] if self.k is None else trace_step(self.method, self.k, exact=True)
-            return PreciseStep(exact, *loop)
+            return PreciseStep(self._exact_rule, *loop)
 
     @property
     def stable_sizes(self) -> Array:
+        if self._is_stuck:
+            return np.empty(0)
         return _stable_ranges(self.coefficients.tobytes(), math.copysign(1, self.curvature), self.delay)
 
     @cached_property

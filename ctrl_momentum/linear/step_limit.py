@@ -33,7 +33,7 @@ def stable_step_limit(method: Method, curvatures: Any, delay: int = 0) -> float:
     step, delay = getattr(method, name), whole("delay", delay, most=MAX_DELAY)
     if not len(spectrum.curvatures):
         return math.inf
-    size = max(-spectrum.least, spectrum.greatest)
+    size = max(-spectrum.least, spectrum.greatest) or 1.0
     if spectrum.is_real and spectrum.least > 0 and _step_is_gain(method, step):
         return float(step * _top_factor(feedback_loop(method, 1.0, delay).stable_curvatures(), spectrum))
     is_simple = spectrum.is_real and len(method.states) <= 2 and is_single_loop(visible_phases(method))

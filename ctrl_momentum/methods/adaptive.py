@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.methods.base import Gradient, Method, State
+from ctrl_momentum.methods.base import Gradient, Method, State, require_k
 from ctrl_momentum.methods.momentum import GradientDescent, Nesterov
 from ctrl_momentum.methods.sgd import TorchSGD, with_decay
 
@@ -97,7 +97,10 @@ class RMSprop(Preconditioned):
         g = with_decay(gradient(x), x, self.weight_decay)
         square = self.alpha * square + (1 - self.alpha) * g * g
         move = g / (np.sqrt(square) + self.eps)
-        buffer = with_decay(move, buffer, self.momentum)
+        if isinstance(self.momentum, float) and not self.momentum:
+            # torch leaves its buffer alone, which shows if a schedule brings the momentum back.
+            return x - self.lr * move, buffer, square
+        buffer = move + self.momentum * buffer
         return x - self.lr * buffer, buffer, square
 
     def start(self, x0: Array) -> State:
@@ -140,6 +143,7 @@ class Adam(Preconditioned):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_averages("beta1", "beta2")
+        require_k(self, "the bias correction is for step count + k")
 
     def update(self, state: State, gradient: Gradient, k: int) -> State:
         x, mean, square = state

@@ -1,6 +1,7 @@
 """The interface of an optimizer: named states and one update rule."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import typing
@@ -215,11 +216,18 @@ def _types_in(hint: Any) -> list[Any]:
     return [typing.get_origin(hint) or hint, *(part for inner in typing.get_args(hint) for part in _types_in(inner))]
 
 
+def require_k(method: Method, reason: str) -> None:
+    """Refuse a subclass whose own `update` leaves out the k that its parent's rule depends on."""
+    if not asked_by(type(method)).k:
+        raise InputError(f"{type(method).__name__}.update must take k and pass it on, since {reason}")
+
+
 def unchecked(method: Method, **changes: Any) -> Method:
     """A copy with other parameters and no checks, since a warm-up may start from a zero step."""
-    copy = object.__new__(type(method))
-    copy.__dict__.update(method.__dict__, **changes)
-    return copy
+    changed = copy.copy(method)
+    for name, value in changes.items():
+        object.__setattr__(changed, name, value)
+    return changed
 
 
 def grid_parameters(method: Method) -> dict[str, Array]:

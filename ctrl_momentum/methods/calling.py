@@ -53,13 +53,18 @@ def asked_by(kind: type["Method"]) -> Asked:
     for argument in others:
         if argument.name not in known and argument.default is argument.empty and argument.kind != argument.VAR_KEYWORD:
             raise InputError(f"{kind.__name__}.update asks for {argument.name}; it may ask for {', '.join(known)}")
+        if argument.name == "k" and argument.default not in (argument.empty, None, 0, 1):
+            raise InputError(
+                f"{kind.__name__}.update has k={argument.default!r}, but k is the step's number; rename that constant"
+            )
     names = [argument.name for argument in others]
     return Asked(gradient_first, tuple(name for name in names if name in Oracle._fields), "k" in names)
 
 
 def bind(method: "Method", oracle: Oracle, resumed: bool = False) -> Step:
     """`method.update` with its calls answered by `oracle`. A run that is `resumed` is past any special first steps."""
-    asked, update, gradient = asked_by(type(method)), method.update, oracle.gradient
+    asked, gradient = asked_by(type(method)), oracle.gradient
+    update = method.update if is_built_in(method) or len(method.states) == 1 else _on_separate_states(method.update)
     if asked == (True, (), False):
         return lambda state, k: update(state, gradient)
     positional = (gradient,) * asked.gradient_first
@@ -77,6 +82,22 @@ def bind(method: "Method", oracle: Oracle, resumed: bool = False) -> Step:
         return update(state, *positional, **named, k=k)
 
     return step
+
+
+def is_built_in(method: "Method") -> bool:
+    """Whether the rule is this package's own, and so is known to be pure and to change no array in place."""
+    return type(method).__module__.startswith("ctrl_momentum.")
+
+
+def _on_separate_states(update: Callable[..., State]) -> Callable[..., State]:
+    """A rule may return one array as two states. A later x -= … must then change only one of them."""
+
+    def separately(state: State, *asked: Any, **named: Any) -> State:
+        if len(set(map(id, state))) < len(state):
+            state = tuple(part.copy() for part in state)
+        return update(state, *asked, **named)
+
+    return separately
 
 
 def checked(method: "Method", state: Any) -> State:

@@ -55,7 +55,24 @@ class LinearForm:
         return -self + other
 
     def copy(self) -> "LinearForm":
+        return LinearForm(self.row)
+
+    def _become(self, other: "LinearForm") -> "LinearForm":
+        """As with an array, x -= … changes every name for x."""
+        self.row = other.row
         return self
+
+    def __iadd__(self, other: Any) -> "LinearForm":
+        return self._become(self + other)
+
+    def __isub__(self, other: Any) -> "LinearForm":
+        return self._become(self - other)
+
+    def __imul__(self, factor: Any) -> "LinearForm":
+        return self._become(self * factor)
+
+    def __itruediv__(self, divisor: Any) -> "LinearForm":
+        return self._become(self / divisor)
 
     __radd__, __rmul__, __pos__ = __add__, __mul__, copy
     __rtruediv__ = _refuses("division by a signal")
@@ -78,7 +95,7 @@ class LinearForm:
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "LinearForm":
         if function not in (np.zeros_like, np.copy):
             raise Nonlinear(function.__name__)
-        return self if function is np.copy else LinearForm({})
+        return self.copy() if function is np.copy else LinearForm({})
 
 
 def _like(weight: Any, number: Any) -> Any:

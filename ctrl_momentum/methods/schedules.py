@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ctrl_momentum.checks import Array, finite, number, one_of, whole
 from ctrl_momentum.methods.base import Method, required_step_name, unchecked
 from ctrl_momentum.methods.calling import Oracle, Step, bind
@@ -23,19 +25,33 @@ def warmup(target: float | Curve, steps: int, start: float = 0.0) -> Curve:
     """
     steps = whole("steps", steps, least=1)
     after = target if callable(target) else lambda _: target
-    return lambda k: start + (after(0) - start) * k / steps if k < steps else after(k - steps)
+
+    def curve(k: int) -> float:
+        return start + (after(0) - start) * k / steps if k < steps else after(k - steps)
+
+    return _lasting(steps + length_of(after), curve)
 
 
 def cosine_decay(start: float, steps: int, end: float = 0.0) -> Curve:
     """Half a cosine from `start` to `end` over `steps` steps, then `end`."""
     steps = whole("steps", steps, least=1)
-    return lambda k: end + (start - end) * (1 + math.cos(math.pi * min(k / steps, 1))) / 2
+    return _lasting(steps + 1, lambda k: end + (start - end) * (1 + math.cos(math.pi * min(k / steps, 1))) / 2)
 
 
 def step_decay(start: float, every: int, factor: float = 0.1) -> Curve:
     """Multiply by `factor` after each `every` steps."""
     every = whole("every", every, least=1)
-    return lambda k: start * factor ** (k // every)
+    return _lasting(2 * every, lambda k: start * factor ** (k // every))
+
+
+def _lasting(steps: int, curve: Curve) -> Curve:
+    curve.steps = steps  # type: ignore[attr-defined]
+    return curve
+
+
+def length_of(values: Any) -> int:
+    """The steps in which a list or one of these curves shows all that it does; 1 for a function of unknown length."""
+    return getattr(values, "steps", 1) if callable(values) else int(np.size(values))
 
 
 def scheduled_names(method: Method | type[Method], schedule: Schedule | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.methods.base import Gradient, Method, State, unchecked
+from ctrl_momentum.methods.base import Gradient, Method, State, require_k, unchecked
 
 
 def with_decay(g: Any, x: Any, weight: Any) -> Any:
@@ -36,6 +36,8 @@ class TorchSGD(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self._special_steps:
+            require_k(self, "the first step is not dampened")
         if self.nesterov and np.any(self.dampening):
             raise InputError(f"dampening is {self.dampening}; torch accepts nesterov only with dampening 0")
 

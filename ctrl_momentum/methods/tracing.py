@@ -3,13 +3,13 @@
 import math
 import time
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NotLinearError, whole
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.calling import Oracle, checked, unmoved
+from ctrl_momentum.methods.calling import Oracle, checked, is_built_in, unmoved
 from ctrl_momentum.methods.cells import grid_shape
 from ctrl_momentum.methods.forms import LinearForm, Nonlinear, as_form
 from ctrl_momentum.methods.realization import Port, Realization, answer, is_single_loop
@@ -76,7 +76,7 @@ def is_traceable(method: Method, steps: int) -> bool:
     """Whether the rule is linear throughout so many steps. One that reads k may start to clip or branch at any."""
     try:
         for k in range(method._special_steps + method.period if method.period else steps):
-            trace_step(method, k)
+            _require_pure(method, k, trace_step(method, k))
     except NotLinearError:
         return False
     return True
@@ -103,10 +103,17 @@ def require_single_loop(method: Method, purpose: str) -> None:
         )
 
 
-def require_pure(method: Method) -> None:
-    """Refuse a rule that keeps a counter, or draws random numbers, outside its state."""
-    once, again = (trace_step(method, method._special_steps).blocks for _ in range(2))
-    if not all(map(np.array_equal, once, again)):
+def _require_pure(method: Method, k: int, rule: Realization) -> None:
+    """Refuse a rule that keeps a counter, or draws random numbers, outside its states. `rule` is its step k."""
+    if is_built_in(method):
+        return
+    again = trace_step(method, k)
+    rows, rows_again = ((*step.rows, *(port.argument for port in step.ports)) for step in (rule, again))
+    is_same = rule.kinds == again.kinds and all(
+        row.keys() == other.keys() and all(np.array_equal(row[j], other[j], equal_nan=True) for j in row)
+        for row, other in zip(rows, rows_again, strict=True)
+    )
+    if not is_same:
         raise NotLinearError(
             f"{type(method).__name__}.update changes from one call to the next; keep what it remembers in its states, "
             "and read the step's number from k"
@@ -128,6 +135,8 @@ def trace_all(method: Method, exact: bool = False) -> Traced:
     special = method._special_steps
     steps = [trace_step(method, k, exact=exact) for k in range(special + method.period)]
     _require_a_call(method, steps[special:])
+    if not exact:
+        _require_pure(method, special, steps[special])
     return Traced(steps[:special], steps[special:])
 
 
@@ -188,6 +197,26 @@ def _require_a_call(method: Method, cycle: list[Realization]) -> None:
         raise NotLinearError(f"there are {calls:,} calls in a period; linear analysis takes up to {MAX_CALLS:,}")
 
 
+class _Repeats(Exception):
+    """The rule takes a remainder of k."""
+
+
+class _FarStep(int):
+    """A step's number that shows when a rule counts round and round, which no few samples of k could."""
+
+    def __add__(self, other: Any) -> Any:
+        return _FarStep(int(self) + other) if isinstance(other, int) else int(self) + other
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __mod__(self, other: Any) -> NoReturn:
+        raise _Repeats
+
+    __radd__ = __add__
+    __divmod__ = __and__ = __mod__
+
+
 def _limit(method: Method) -> Realization:
     """The step that a time-varying rule tends to."""
     name, advice = type(method).__name__, "analyse one step, as feedback_loop(method, k=100) does"
@@ -203,6 +232,11 @@ def _limit(method: Method) -> Realization:
                         f"a step of {name} takes longer as k grows, so its limit is not known; {advice}"
                     )
             limit, *others = (trace_step(method, k) for k in (_FAR, _FAR - 1, _FAR + 1, _FAR + 2, _FAR // 1009))
+            trace_step(method, _FarStep(_FAR))
+    except _Repeats:
+        raise NotLinearError(
+            f"{name} takes a remainder of k, so it has no limit. Declare period = n; otherwise {advice}"
+        ) from None
     except InputError:
         raise
     except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:

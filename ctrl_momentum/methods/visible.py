@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array
+from ctrl_momentum.checks import Array, NotLinearError
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.cells import cell_of, grid_shape
 from ctrl_momentum.methods.forms import Row
@@ -23,6 +23,8 @@ from ctrl_momentum.methods.transfer import over_period, transfer
 _NOISE = 1e-13
 #: A pole on the unit circle is found this near it. One that is no farther out needs 1e11 steps to overflow.
 ON_CIRCLE = 1e-9
+# Off the real axis, where no rule has a pole at 1 by design.
+_NO_SPECIAL_GAIN = 0.37 + 0.11j
 
 
 def visible_rule(method: Method, purpose: str) -> Realization:
@@ -36,7 +38,25 @@ def visible_phases(method: Method) -> list[Realization]:
 
     The cells of a grid must have equally many states, so there a hidden pole moves to 0, where it changes nothing.
     """
-    phases = trace_all(method).cycle
+    phases = _reduced(method, trace_all(method).cycle)
+    if method.period is None and _never_settles(phases[0]):
+        raise NotLinearError(
+            f"{type(method).__name__} keeps a mode that fades ever more slowly as k grows, as an average or an anchor "
+            "does, so its limit has no rate or margins. Analyse the rule without that, or one step, as "
+            "feedback_loop(method, k=100) does"
+        )
+    return phases
+
+
+def _never_settles(rule: Realization) -> bool:
+    """Whether the closed loop has a pole at 1 whatever the curvature. One of no special size stands for all."""
+    A, B, C, D = rule.in_slopes.blocks
+    curvature = _NO_SPECIAL_GAIN / np.maximum(np.abs(B).max(axis=(-2, -1), keepdims=True), np.finfo(float).tiny)
+    closed = A + curvature * B @ np.linalg.solve(np.eye(D.shape[-1]) - curvature * D, C)
+    return bool((np.abs(np.linalg.eigvals(closed) - 1) < ON_CIRCLE).any())
+
+
+def _reduced(method: Method, phases: list[Realization]) -> list[Realization]:
     if may_hide(method, phases) is False:
         return phases
     if not (grid := grid_shape(method)):

@@ -48,4 +48,9 @@ def jacobian_spectrum(jacobian: Array, errors: Array | None = None) -> Spectrum:
     doubt = 16 * len(jacobian) * EPSILON * np.abs(jacobian).max() + (0 if errors is None else np.linalg.norm(errors))
     real, imaginary = (np.where(np.abs(part) > doubt, part, 0.0) for part in (values.real, values.imag))
     values = real + 1j * imaginary
-    return Spectrum(ascending(values[values != 0]), flat=int((values == 0).sum()), jacobian=jacobian)
+    curved = values[values != 0]
+    flat = len(values) - len(curved)
+    if flat and (still := len(values) - int(np.linalg.matrix_rank(jacobian, tol=doubt))) < flat:
+        # An eigenvalue 0 with no eigenvector of its own is no flat direction: a run slides along it for ever.
+        curved, flat = np.r_[curved, 0], still
+    return Spectrum(ascending(curved), flat=flat, jacobian=jacobian)

@@ -1,8 +1,11 @@
 """The conditions of a run, as one value."""
 
 import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from ctrl_momentum.checks import InputError, number, whole
 from ctrl_momentum.methods.schedules import Schedule
 
 MAX_DELAY = 100_000
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,6 +21,7 @@ class Conditions:
     """What a run meets besides its method and problem.
 
     `simulate`, `compare`, `assess`, `diagnose` and `sweep` take it as `conditions`, and each of its fields by name.
+    One that is given by name overrules the field.
 
     Attributes
     ----------
@@ -83,17 +88,28 @@ class FurtherConditions(TypedDict, total=False):
     in_flight: Any
 
 
-def gathered(conditions: Conditions | None, usual_seed: int | None = None, **named: Any) -> dict[str, Any]:
-    """Every condition by name. Those that are `named` with other than their usual value overrule `conditions`."""
+def takes_conditions(function: Function) -> Function:
+    """Spread the argument `conditions` over the function's own, where the call does not give those."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, conditions: Conditions | None = None, **named: Any) -> Any:
+        if conditions is not None:
+            if not isinstance(conditions, Conditions):
+                raise InputError(f"conditions is a {type(conditions).__name__}; give Conditions(delay=..., noise=...)")
+            given = signature.bind_partial(*arguments).arguments.keys() | named.keys()
+            held = {name: getattr(conditions, name) for name in DEFAULTS if name not in given}
+            named |= {name: value for name, value in held.items() if is_set(value, DEFAULTS[name])}
+        return function(*arguments, **named)
+
+    return cast(Function, call)
+
+
+def every_condition(**named: Any) -> dict[str, Any]:
+    """Those that are named, and the defaults of the rest."""
     if unknown := named.keys() - DEFAULTS.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}; the conditions are {', '.join(DEFAULTS)}")
-    usual = {**DEFAULTS, "seed": usual_seed}
-    if conditions is None:
-        return usual | named
-    if not isinstance(conditions, Conditions):
-        raise InputError(f"conditions is a {type(conditions).__name__}; give Conditions(delay=..., noise=...)")
-    held = {name: value for name in DEFAULTS if (value := getattr(conditions, name)) is not None}
-    return usual | held | {name: value for name, value in named.items() if is_set(value, usual[name])}
+    return DEFAULTS | named
 
 
 def is_set(value: Any, usual: Any) -> bool:

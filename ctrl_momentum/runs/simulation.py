@@ -7,7 +7,7 @@ from ctrl_momentum.compiled.availability import numba_is_available
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.schedules import Schedule
 from ctrl_momentum.problems.base import Problem, as_problem
-from ctrl_momentum.runs.conditions import Conditions, gathered
+from ctrl_momentum.runs.conditions import Conditions, takes_conditions
 from ctrl_momentum.runs.eligibility import kernel_work
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
@@ -19,6 +19,7 @@ LONG_RUN = 50_000
 _KERNEL_WORK = 8000
 
 
+@takes_conditions
 def simulate(
     method: Method,
     problem: Problem,
@@ -55,9 +56,18 @@ def simulate(
     array([0.01869367])
     """
     method = as_problem(problem).arranged(single(method))
-    named = {"delay": delay, "noise": noise, "batch_size": batch_size, "replace": replace, "seed": seed}
-    further = {"schedule": schedule, "drift": drift, "state0": state0, "in_flight": in_flight}
-    source = GradientSource(problem, **gathered(conditions, None, **named, **further))
+    source = GradientSource(
+        problem,
+        delay=delay,
+        noise=noise,
+        batch_size=batch_size,
+        replace=replace,
+        seed=seed,
+        schedule=schedule,
+        drift=drift,
+        state0=state0,
+        in_flight=in_flight,
+    )
     state, steps = source.first_state(method, x0), whole("steps", steps)
     if steps >= LONG_RUN and kernel_work(method, source, len(state[0])) <= _KERNEL_WORK and numba_is_available():
         from ctrl_momentum.runs.compiled_runs import run_compiled

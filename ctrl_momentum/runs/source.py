@@ -12,6 +12,7 @@ from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.implicit import ImplicitSteps
 from ctrl_momentum.problems.regression import checked_batch_size
 from ctrl_momentum.runs.conditions import Conditions
 
@@ -124,14 +125,16 @@ class Answers:
         return gradient
 
     def _resolvent(self, watch: Callable[[Array, Array], None] | None) -> Implicit:
-        source = self.source
+        source, solve = self.source, ImplicitSteps(self.source.problem)
 
         def resolvent(point: Array, length: Any) -> Array:
             if source.batch_size:
                 raise InputError("a resolvent is the implicit step of the whole problem; leave out batch_size")
+            if source.in_flight is not None:
+                raise InputError("in_flight holds gradients, but this rule asks for a resolvent; leave it out")
             offset = 0.0 if self._offset is None else self._offset(self.k)
             pushed = point - length * next(self._noise) if source.noise else point
-            solution = offset + source.problem.resolvent(pushed - offset, length)
+            solution = offset + solve(pushed - offset, length)
             if watch:
                 watch(solution, (point - solution) / length)
             return self.resolvents.swap(solution, self.k) if source.delay else solution

@@ -17,11 +17,12 @@ from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.schedules import peak_step, plan, scheduled_names
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
+from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.objective import Objective
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.regression import checked_batch_size
-from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, gathered, is_set
+from ctrl_momentum.runs.conditions import DEFAULTS, Conditions, FurtherConditions, is_set, takes_conditions
 from ctrl_momentum.runs.driver import MAX_STEPS
 from ctrl_momentum.runs.run import Goal
 from ctrl_momentum.runs.source import GradientSource
@@ -37,6 +38,7 @@ MAX_CELLS = 10**8
 MAX_TILES = 10**6
 
 
+@takes_conditions
 def sweep(
     method: type[Method] | Method,
     problem: Any = None,
@@ -83,7 +85,7 @@ def sweep(
     """
     problem = Quadratic([1.0]) if problem is None else problem
     method = problem.arranged(method) if isinstance(problem, Problem) else method
-    settings, further = _with_conditions(method, settings, conditions)
+    settings, further = _split_settings(method, settings)
     job = _job(method, problem, one_of("metric", metric, METRICS), settings, further, x0, steps, tol)
     values = _compute(job, executor, checkpoint, progress)
     fixed = {name: value for name, value in job.fixed.items() if value != SOURCE_DEFAULTS.get(name, ...)}
@@ -103,21 +105,12 @@ def sweep(
     )
 
 
-def _with_conditions(
-    method: Any, settings: dict[str, Any], conditions: Conditions | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def _split_settings(method: Any, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings that may be swept, and the further conditions. A method's own parameter keeps its name."""
-    further_names = FurtherConditions.__annotations__.keys() - getattr(method, "__dataclass_fields__", {}).keys()
-    given = {
-        name: value
-        for name, value in gathered(conditions, 0).items()
-        if is_set(value, SOURCE_DEFAULTS.get(name, DEFAULTS[name]))
-    }
-    further = {name: given.pop(name) for name in FurtherConditions.__annotations__ if name in given}
-    further |= {name: settings[name] for name in further_names & settings.keys()}
-    settings = {name: value for name, value in settings.items() if name not in further_names}
-    settings |= {name: value for name, value in given.items() if name not in settings}
-    return settings, {name: further[name] for name in sorted(further) if is_set(further[name], DEFAULTS[name])}
+    own = getattr(method, "__dataclass_fields__", {})
+    names = [name for name in FurtherConditions.__annotations__ if name in settings and name not in own]
+    further = {name: settings[name] for name in names if is_set(settings[name], DEFAULTS[name])}
+    return {name: value for name, value in settings.items() if name not in names}, further
 
 
 def _scope(job: Job) -> list[str]:
@@ -263,7 +256,7 @@ def _predicted_rates(job: Job, problem: Any) -> Array | None:
         spectrum = job.spectrum or problem.spectrum(problem.minimizer_from(job.goal and job.goal.x0))
         plain = Job(job.kind, "rate", axes, fixed, None, spectrum, None)
         delay = whole("delay", np.max({**fixed, **axes}["delay"]), most=MAX_DELAY)
-        closed_size(trace_all(plain.method_at((0,) * len(axes))).cycle, delay)
+        closed_size(visible_phases(plain.method_at((0,) * len(axes))), delay)
     except InputError:
         return None
     spread = tuple(np.newaxis if name in random else slice(None) for name in job.axes)

@@ -11,7 +11,7 @@ from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.spectral import is_range, local_rate, mode_rates, moving_modes
 from ctrl_momentum.linear.worst import worst_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.calling import Oracle, bind
+from ctrl_momentum.methods.calling import Oracle, bind, is_built_in
 from ctrl_momentum.methods.realization import is_single_loop
 from ctrl_momentum.methods.tracing import is_traceable, trace_all
 from ctrl_momentum.problems.spectrum import Spectrum, ascending
@@ -73,7 +73,7 @@ def axes_together(job: Job, route: Route) -> frozenset[str]:
 
 def _takes_arrays(job: Job, names: set[str]) -> bool:
     """A user's rule may branch on a parameter, or pass it to `math`."""
-    if job.kind.__module__.startswith("ctrl_momentum."):
+    if is_built_in(job.sample_method):
         return True
     settings = job.sample_settings
     try:

@@ -48,6 +48,34 @@ def test_the_phase_margin_of_many_local_steps_is_where_the_turned_loop_is_on_the
     assert rates[-1] == pytest.approx(1, abs=1e-9)
 
 
+@dataclass(frozen=True)
+class ImplicitMomentum(cm.Method):
+    step_size: float
+    beta: float
+    states = ("x", "previous")
+
+    def update(self, state, resolvent):
+        x, previous = state
+        return resolvent(x + self.beta * (x - previous), self.step_size), x
+
+
+def test_real_runs_survive_the_delay_margin_where_calls_feed_each_other_strongly():
+    rng, line, checked = np.random.default_rng(0), cm.Quadratic([1.0]), 0
+    for step, beta, inner in zip(
+        rng.uniform(0.05, 1.9, 40), rng.uniform(0, 0.9, 40), rng.integers(2, 6, 40), strict=True
+    ):
+        for method in (LocalSteps(step, beta, int(inner)), ImplicitMomentum(step, beta), Lookahead(step, int(inner))):
+            margin = cm.feedback_loop(method).margins.delay
+            for delay in range(int(min(margin, 6)) + 1) if margin >= 0 else ():
+                assert not cm.simulate(method, line, steps=1500, delay=delay, keep=0).diverged, (method, delay)
+                checked += delay > 0
+    assert checked > 20
+
+
+def test_a_rule_with_no_step_limit_has_a_map_of_its_stable_settings():
+    assert (cm.stability_region(ImplicitMomentum(0.1, 0.5), BOWL).rates < 1).all()
+
+
 def test_drift_and_delay_count_steps():
     drifting = cm.simulate(Extragradient(0.5), cm.Quadratic([1.0]), [0], steps=200, drift=0.01)
     # The minimiser is at 2, and a pole at 0.75 trails a ramp by 1/(1 − 0.75) steps.
@@ -124,7 +152,7 @@ def test_a_sweep_cell_is_the_worst_of_its_loops(method, metric):
 
 
 def test_the_worst_margins_of_a_range_are_no_better_than_any_within_it():
-    method = LocalSteps(0.6, 0.6, 4)
+    method = LocalSteps(0.15, 0.6, 4)
     worst = cm.worst_margins(method, cm.Spectrum.between(0.05, 3))
     each = [cm.feedback_loop(method, curvature).margins for curvature in np.linspace(0.05, 3, 60)]
     for name in ("gain", "phase", "delay"):

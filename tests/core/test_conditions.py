@@ -105,6 +105,36 @@ def test_a_schedule_is_judged_at_its_peak_and_by_its_run():
     )
 
 
+@pytest.mark.parametrize("harmless", [{"schedule": [0.7]}, {"schedule": cm.warmup(0.7, 5)}, {"drift": 1e-9}], ids=str)
+@pytest.mark.parametrize("noisy", [{"batch_size": 1}, {"noise": 3.0}], ids=str)
+def test_a_schedule_that_ends_constant_leaves_the_verdict_as_it_is(harmless, noisy):
+    plain, judged = (cm.assess(cm.GradientDescent(0.7), DATA, **noisy, **more) for more in ({}, harmless))
+    assert judged.verdict == plain.verdict == ("unstable" if "batch_size" in noisy else "noise-limited")
+    assert (judged.predicted_rate, judged.predicted_floor) == pytest.approx(
+        (plain.predicted_rate, plain.predicted_floor)
+    )
+
+
+def test_a_schedule_that_ends_unstable_is_unstable():
+    bowl = cm.Quadratic([0.3, 2.0])
+    late = cm.assess(
+        cm.HeavyBall(1, 0), bowl, steps=21, schedule={"step_size": [1.5] * 10 + [1.3], "beta": [0.9] * 20 + [0]}
+    )
+    assert (late.verdict, late.predicted_rate) == ("unstable", pytest.approx(1.6))
+    assert cm.assess(cm.GradientDescent(1), bowl, schedule=cm.warmup(1.5, 1000)).verdict == "unstable"
+
+
+def test_advice_under_added_noise_lowers_the_floor():
+    bowl, starts = cm.Quadratic(np.tile([0.3, 1, 2], 100)), np.ones(300)
+    advice = cm.diagnose(cm.GradientDescent(0.3), bowl, noise=3, x0=starts)
+    run = cm.simulate(advice.recommended, bowl, starts, 3000, noise=3, seed=0)
+    assert run.values[2000:].mean() < 0.05 * run.values[0]
+
+
+def test_a_batch_of_all_the_rows_agrees_with_its_model():
+    assert cm.compare(cm.GradientDescent(0.3), DATA, batch_size=30, replace=False).agrees
+
+
 def test_a_swept_parameter_cannot_be_scheduled():
     with pytest.raises(cm.InputError, match="the schedule sets it"):
         cm.sweep(cm.GradientDescent, DATA, "final_error", step_size=[0.1, 0.2], schedule=[0.1])
@@ -112,6 +142,8 @@ def test_a_swept_parameter_cannot_be_scheduled():
 
 def test_a_named_condition_overrules_the_value_and_a_misspelt_one_is_refused():
     assert cm.simulate(METHOD, DATA, delay=2, conditions=cm.Conditions(delay=1, noise=0.5)).source.delay == 2
+    assert cm.compare(METHOD, DATA, None, 9, 0, conditions=cm.Conditions(delay=1)).run.source.delay == 0
+    assert cm.assess(METHOD, DATA, seed=0, conditions=cm.Conditions(seed=5)).source.seed == 0
     with pytest.raises(TypeError, match="shedule"):
         cm.compare(METHOD, DATA, shedule=[0.1])
 

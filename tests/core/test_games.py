@@ -74,6 +74,11 @@ def test_the_phase_of_a_curvature_comes_off_the_phase_margin():
     assert turned.margins.phase == pytest.approx(18.194872 - 10, abs=1e-6)
 
 
+def test_a_run_that_slides_for_ever_is_not_stable():
+    judged = cm.assess(cm.GradientDescent(0.2), field(np.array([[0, 1, 0], [0, 0, 0], [0, 0, 1.0]])))
+    assert (judged.stable, judged.predicted_rate, judged.flat_directions) == (False, 1, 1)
+
+
 def test_a_games_report_draws_its_poles_and_step(tmp_path):
     cm.write_report(cm.assess(cm.HeavyBall(0.2, -0.1), field(SPIRAL)), tmp_path)
     assert {"poles.png", "pole-map.png", "step.png"} <= {path.name for path in tmp_path.iterdir()}

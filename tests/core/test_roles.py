@@ -58,6 +58,64 @@ def test_a_rule_that_mixes_coordinates_runs():
     assert cm.assess(Mixed(0.1, MIXING), BOWL).verdict == "not modelled"
 
 
+@dataclass(frozen=True)
+class InPlace(cm.Method):
+    """`old` is x itself, so the momentum is lost, and this is gradient descent."""
+
+    states = ("x", "previous")
+
+    def update(self, state, gradient):
+        x, previous = state
+        old = x
+        x -= 2.2 * gradient(x) - 0.4 * (x - previous)
+        return x, old
+
+
+def test_a_rule_that_updates_in_place_is_analysed_as_it_runs():
+    assert cm.simulate(InPlace(), cm.Quadratic([1.0]), steps=3).x.ravel() == pytest.approx((-1.2) ** np.arange(4))
+    assert cm.feedback_loop(InPlace()).rate == pytest.approx(1.2)
+    assert cm.certify(InPlace(), 0.8, 1).status == "counterexample"
+
+
+def test_a_pull_towards_the_start_is_not_stable_by_round_off():
+    @dataclass(frozen=True)
+    class Anchored(cm.Method):
+        states = ("x", "anchor")
+
+        def start(self, x0):
+            return x0, x0
+
+        def update(self, state, gradient):
+            x, anchor = state
+            return x - gradient(x) + 0.1 * (anchor - x), anchor
+
+    assert [cm.feedback_loop(Anchored(), curvature).rate for curvature in (0.1, 0.3, 0.7, 1)] == [1] * 4
+
+
+def test_a_rule_with_slots_is_swept_and_scheduled():
+    @dataclass(frozen=True, slots=True)
+    class Slotted(cm.Method):
+        step_size: float
+        repeats: int = 2
+
+        def update(self, state, gradient):
+            return (state[0] - self.repeats * self.step_size * gradient(state[0]),)
+
+    line = cm.Quadratic([1.0])
+    assert cm.sweep(Slotted, line, "final_error", steps=2, step_size=[0.1, 0.25]).values == pytest.approx([0.64, 0.25])
+    assert cm.simulate(Slotted(1), line, steps=2, schedule=[0.1, 0.25]).final == pytest.approx([0.4])
+
+
+@pytest.mark.parametrize("parent", [cm.Adam(), cm.TorchSGD(0.1, 0.5, dampening=0.3)], ids=str)
+def test_a_subclass_that_drops_the_k_that_its_parent_needs_is_refused(parent):
+    class Forgetful(type(parent)):
+        def update(self, state, gradient):
+            return state
+
+    with pytest.raises(cm.InputError, match="must take k"):
+        Forgetful(**parent.parameters)
+
+
 @pytest.mark.parametrize("delay", [0, 40])
 @pytest.mark.parametrize("beta", [0.3, 0.77, 0.9])
 def test_heavy_balls_zero_and_transfer_function_are_exact(beta, delay):

@@ -64,6 +64,25 @@ def test_a_rule_that_counts_its_steps_in_secret_gets_no_certificate():
     secret = one_state(lambda x, gradient, k: x - (0.5 + 1e-4 * next(counter)) * gradient(x), period=1)
     with pytest.raises(cm.NotLinearError, match="from one call to the next"):
         cm.certify(secret, 0.1, 1)
+    with pytest.raises(cm.NotLinearError, match="from one call to the next"):
+        cm.feedback_loop(secret)
+
+
+def test_an_average_of_all_iterates_has_no_step_limit_of_zero():
+    @dataclass(frozen=True)
+    class Averaged(cm.Method):
+        step_size: float
+        states = ("x", "y")
+
+        def update(self, state, gradient, k):
+            x, y = state
+            y = y - self.step_size * gradient(y)
+            return x + (y - x) / (k + 2), y
+
+    with pytest.raises(cm.NotLinearError, match="average"):
+        cm.max_step_size(Averaged(1.0), BOWL)
+    assert [cm.assess(Averaged(step), BOWL).stable for step in (1.9, 2.1)] == [True, False]
+    assert cm.compare(Averaged(1.0), BOWL).agrees
 
 
 def test_a_declared_period_cannot_be_false():
@@ -79,6 +98,7 @@ def test_a_declared_period_cannot_be_false():
         lambda k: 0.99**k,
         lambda k: (0.5, 1.5)[k % 2],
         lambda k: 1.5 if k % 1000 == 0 else 0.5,
+        lambda k: 1.5 if (k + 1) % 700 == 25 else 0.5,
         lambda k: ([0.5] * 500)[k],
         lambda k: 0.5 + 0 * sum(1 for _ in range(k)),
     ],
@@ -112,6 +132,17 @@ def test_adam_iterated_by_hand_is_pytorchs(torch):
         optimizer.step()
         state = method.update(state, BOWL.gradient, k)
     assert state[0] == pytest.approx(x.detach().numpy(), rel=1e-12)
+
+
+def test_rmsprop_with_its_momentum_scheduled_through_zero_is_pytorchs(torch):
+    x, momenta = torch.ones(2, dtype=torch.float64, requires_grad=True), [0.9, 0.9, 0.0, 0.0, 0.9, 0.9]
+    optimizer = torch.optim.RMSprop([x], momentum=0.9)
+    for momentum in momenta:
+        optimizer.param_groups[0]["momentum"] = momentum
+        x.grad = torch.tensor(BOWL.gradient(x.detach().numpy()))
+        optimizer.step()
+    run = cm.simulate(cm.RMSprop(), BOWL, steps=6, schedule={"momentum": momenta})
+    assert run.final == pytest.approx(x.detach().numpy(), rel=1e-12)
 
 
 def test_a_state_that_moves_only_late_in_the_period_or_never_starts_at_the_iterate():
@@ -160,6 +191,7 @@ def test_the_proximal_point_has_a_diagonal_in_d_and_no_step_limit():
     loop = cm.feedback_loop(ProximalPoint(3.0), 2.0)
     assert (loop.rate, loop.margins.gain) == (pytest.approx(1 / 7), math.inf)
     assert cm.max_step_size(ProximalPoint(3.0), BOWL) == math.inf
+    assert cm.tune(ProximalPoint, BOWL) == ProximalPoint(1.0)
     # Each answer comes back after three steps, seven times smaller.
     late = cm.compare(ProximalPoint(3.0), cm.Quadratic([2.0]), delay=2)
     assert (late.predicted_rate, late.agrees) == (pytest.approx(7 ** (-1 / 3)), True)

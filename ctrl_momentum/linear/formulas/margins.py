@@ -225,4 +225,5 @@ def phase_margins(a: Array, n: Array, curvature: float, delay: int) -> tuple[flo
             if spare < phase:
                 phase, crossover = spare, 2 * math.atan(v)
         before = after
-    return phase * (180 / math.pi), steps, crossover
+    # With a gain of 1 or more at ω = π, one whole step of delay takes the response there to the far side of −1.
+    return phase * (180 / math.pi), steps if before < 0 else 0.0, crossover
