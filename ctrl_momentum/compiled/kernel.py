@@ -1,8 +1,10 @@
-"""The compiled loop for linear rules: state⁺ = A·state + B·gradient, for a group of cells at a time.
+"""The compiled loop for linear rules: state⁺ = A·state + B·gradients, for a group of cells at a time.
 
 There is one kernel. It is specialised to a rule's pattern and to the form of the gradient. It always iterates on the
 real gradient, in the problem's own coordinates. Each value is `Lanes`, with one lane for each cell of the group, and
 the steps pass round `zero` to say how many lanes that is.
+
+A step may call the gradient several times, and k always counts steps. A phase is one step's coefficients.
 """
 
 import functools
@@ -16,7 +18,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled import jit
 from ctrl_momentum.compiled.gradients import Data, pairwise_gradient
 from ctrl_momentum.compiled.lanes import absolute, largest, load, pick, square_root, store, zeros
-from ctrl_momentum.compiled.patterns import load_rule, load_state, next_state, query_point
+from ctrl_momentum.compiled.patterns import calls_of, load_rule, load_state, next_state, query_point, reload_if_periodic
 
 #: The rows of a group's status: the size past which a cell diverges, and whether it has; its checks in a row at
 #: round-off; the step at which it met the tolerance; and its last distance from the target.
@@ -24,6 +26,9 @@ LIMIT, DIVERGED, CALM, REACHED, DISTANCE = range(5)
 STATUS_ROWS = 5
 #: For `Task.tolerance` and `Task.settled`: no length is this small.
 NEVER = -1.0
+#: In the row `REACHED`: the cell diverged before it met the tolerance. It is still stepped along with its group, so
+#: this is less than any step, and none replaces it.
+DIVERGED_FIRST = -1.0
 # An oscillating run may cross the minimiser just at one check.
 _CALM_CHECKS = 2.0
 # The inverse of the first is finite, and the square of the second is not denormal, which would be slow.
@@ -50,8 +55,10 @@ class Task(NamedTuple):
     settled: float = NEVER
     #: The length of gradient whose first step is wanted.
     tolerance: float = NEVER
-    #: The first cell's iterate and query point are kept at each this many steps, or never for 0.
+    #: The first cell's iterate and last query point are kept at each this many steps, or never for 0.
     keep: int = 0
+    #: The phases that come before the period, and are used once. `launch` reads this from the rule.
+    special_steps: int = 0
 
 
 class Work(NamedTuple):
@@ -60,7 +67,8 @@ class Work(NamedTuple):
     state: Array
     query: Array
     gradient: Array
-    delay_line: Array
+    #: As [call, slot, coordinate, lane].
+    delay_lines: Array
     residuals: Array
     kept_iterates: Array
     kept_queries: Array
@@ -73,23 +81,25 @@ def kernel_for(pattern: str, order: int, evaluate: Callable[..., None], formula:
     is_pairwise = evaluate is pairwise_gradient
 
     def iterate(rules: Array, starts: Array, data: Data, task: Task, work: Work, statuses: Array) -> int:
-        """Run each group of `rules` ([phase, group, coefficient, lane]). Return the last group's steps."""
+        """Run each group of `rules` ([group, phase, coefficient, lane]). Return the last group's steps."""
         zero = zeros(width)
         watching = task.tolerance >= 0
         unobserved = not (task.delay or watching or task.keep)
         k = 0
         for group in range(len(statuses)):
-            status = statuses[group]
+            phases, status = rules[group], statuses[group]
             _start(starts[min(group, len(starts) - 1)], task, work, status, order, zero)
             k = 0
             # The gradient after the last step may be the first within the tolerance.
             while k < task.steps + watching and not work.stop[0]:
-                rule = load_rule(pattern, rules[min(k, len(rules) - 1), group], zero)
+                rule = load_rule(pattern, phases[_phase_at(phases, task, k)], zero)
                 end = _next_pause(task, k)
                 if is_pairwise and unobserved:
-                    k = _advance_in_registers(rule, formula, data, task, work, k, end)
+                    k = _advance_in_registers(rule, phases, formula, data, task, work, k, end)
                 else:
-                    k = _advance_in_memory(rule, evaluate, formula, data, task, work, status, order, k, end, zero)
+                    k = _advance_in_memory(
+                        rule, phases, evaluate, formula, data, task, work, status, order, k, end, zero
+                    )
                 if k == 1:
                     _set_limit(task, work, status, order, zero)
                 is_check = (k > 1 or task.steps == 1) and k <= task.steps
@@ -124,6 +134,16 @@ def _next_pause(task: Task, k: int) -> int:
 
 
 @jit.inlined
+def _phase_at(phases: Array, task: Task, k: int) -> int:
+    special = task.special_steps
+    period = len(phases) - special
+    # Beside a cheap gradient, a division is worth sparing.
+    if period == 1 or k < special:
+        return min(k, special)
+    return special + (k - special) % period
+
+
+@jit.inlined
 def _store_state(work: Work, coordinate: int, state: Any) -> None:
     for j in range(len(state)):
         store(work.state, coordinate * len(state) + j, state[j])
@@ -136,15 +156,22 @@ def _store_flushed(task: Task, work: Work, coordinate: int, state: Any) -> None:
 
 
 @jit.inlined
-def _advance_in_registers(rule: Any, slopes: Any, data: Data, task: Task, work: Work, k: int, end: int) -> int:
+def _advance_in_registers(
+    rule: Any, phases: Array, slopes: Any, data: Data, task: Task, work: Work, k: int, end: int
+) -> int:
     """Go from step k to `end` one pair of coordinates at a time, which needs no memory between the steps."""
+    calls = calls_of(rule)
     for i in range(0, _paired_size(task), 2):
         x_state, y_state = load_state(rule, work.state, i), load_state(rule, work.state, i + 1)
         x_constant, y_constant = data.constants[i], data.constants[i + 1]
-        for _ in range(k, end):
-            along_x, along_y = slopes(query_point(rule, x_state), query_point(rule, y_state), x_constant, y_constant)
-            x_state = next_state(rule, x_state, along_x)
-            y_state = next_state(rule, y_state, along_y)
+        # One flat loop: LLVM does not unroll the steps round an inner loop over calls, even a single call.
+        for calls_made in range(k * calls, end * calls):
+            step, call = calls_made // calls, calls_made % calls
+            rule = reload_if_periodic(rule, phases[_phase_at(phases, task, step)])
+            x, y = query_point(rule, x_state, call), query_point(rule, y_state, call)
+            along_x, along_y = slopes(x, y, x_constant, y_constant)
+            x_state = next_state(rule, x_state, along_x, call)
+            y_state = next_state(rule, y_state, along_y, call)
         _store_flushed(task, work, i, x_state)
         _store_flushed(task, work, i + 1, y_state)
     return end
@@ -153,6 +180,7 @@ def _advance_in_registers(rule: Any, slopes: Any, data: Data, task: Task, work: 
 @jit.inlined
 def _advance_in_memory(
     rule: Any,
+    phases: Array,
     evaluate: Any,
     formula: Any,
     data: Data,
@@ -164,21 +192,26 @@ def _advance_in_memory(
     end: int,
     zero: Any,
 ) -> int:
-    """Go from step k to `end` one step at a time. Return `end`, or `steps` + 1 if the watch for a tolerance is over."""
+    """Go from step k to `end` one call at a time. Return `end`, or `steps` + 1 if the watch for a tolerance is over."""
     size, watching = _paired_size(task), task.tolerance >= 0
     for i in range(size):
         state = load_state(rule, work.state, i)
         _store_flushed(task, work, i, state)
-        store(work.query, i, query_point(rule, state))
+        store(work.query, i, query_point(rule, state, 0))
+    call = 0
     while True:
+        next_call = (call + 1) % calls_of(rule)
+        ends_step = next_call == 0
         evaluate(formula, data, work, size, zero)
-        if watching and (_all_within_tolerance(task, work, status, k, zero) or k == task.steps):
+        if watching and (_all_within_tolerance(task, work, status, k, zero) or (ends_step and k == task.steps)):
             return task.steps + 1
-        if task.keep and k % task.keep == 0:
+        if task.keep and ends_step and k % task.keep == 0:
             _keep(task, work, order, k // task.keep)
-        _update(rule, task, work, k, zero)
-        k += 1
-        if k >= end:
+        next_rule = reload_if_periodic(rule, phases[_phase_at(phases, task, k + ends_step)])
+        _update(rule, call, next_rule, next_call, task, work, k, zero)
+        rule, call = next_rule, next_call
+        k += ends_step
+        if ends_step and k >= end:
             return k
 
 
@@ -190,34 +223,35 @@ def _keep(task: Task, work: Work, order: int, row: int) -> None:
 
 
 @jit.inlined
-def _update(rule: Any, task: Task, work: Work, k: int, zero: Any) -> None:
-    """Take step k with the gradient that is due, and find the next query point."""
-    oldest = work.delay_line[k % task.delay if task.delay else 0]
+def _update(rule: Any, call: int, next_rule: Any, next_call: int, task: Task, work: Work, k: int, zero: Any) -> None:
+    """Answer this call of step k with the gradient that is due, and find the query point of the next call."""
+    line = work.delay_lines[call]
+    oldest = line[k % task.delay if task.delay else 0]
     for i in range(_paired_size(task)):
         due = fresh = load(work.gradient, i, zero)
         if task.delay:
             # The first gradient stands in until the line is full.
             for slot in range(0 if k else task.delay):
-                store(work.delay_line[slot], i, fresh)
+                store(line[slot], i, fresh)
             due = load(oldest, i, zero)
             store(oldest, i, fresh)
-        state = next_state(rule, load_state(rule, work.state, i), due)
+        state = next_state(rule, load_state(rule, work.state, i), due, call)
         _store_state(work, i, state)
-        store(work.query, i, query_point(rule, state))
+        store(work.query, i, query_point(next_rule, state, next_call))
 
 
 @jit.inlined
 def _all_within_tolerance(task: Task, work: Work, status: Array, k: int, zero: Any) -> bool:
-    """Record k for cells whose gradient is within the tolerance for the first time. Return whether all have been."""
+    """Record k for cells whose gradient is within the tolerance for the first time. Return whether none is left."""
     unit = 1 / max(task.tolerance, _LEAST_TOLERANCE)
     squares = zero
     for i in range(task.size):
         part = np.maximum(absolute(load(work.gradient, i, zero) * unit), _LEAST_SQUARED)
         squares = squares + part * part
     reached = np.minimum(load(status, REACHED, zero), pick(squares, 1.0, k, math.inf))
-    store(status, REACHED, reached)
-    unless_diverged = pick(load(status, DIVERGED, zero), 0.0, reached, 0.0)
-    return largest(unless_diverged) < math.inf
+    # The bound changes nothing, but without it LLVM makes this a masked store, which slows a cheap step by a tenth.
+    store(status, REACHED, np.maximum(reached, DIVERGED_FIRST))
+    return largest(reached) < math.inf
 
 
 @jit.inlined
@@ -232,6 +266,10 @@ def _all_have_ended(task: Task, work: Work, status: Array, order: int, zero: Any
     calm = pick(error, task.settled, load(status, CALM, zero) + 1.0, 0.0)
     store(status, DIVERGED, diverged)
     store(status, CALM, calm)
+    if task.tolerance >= 0:
+        reached = load(status, REACHED, zero)
+        if_diverged = pick(reached, task.steps, reached, DIVERGED_FIRST)
+        store(status, REACHED, pick(diverged, 0.0, reached, if_diverged))
     checks_left = pick(diverged, 0.0, _CALM_CHECKS - calm, 0.0)
     return largest(checks_left) <= 0
 

@@ -9,7 +9,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled import kernel
 from ctrl_momentum.compiled.gradients import PANEL, packed_gradient, whole_blocks
 from ctrl_momentum.compiled.lanes import WIDTH, aligned
-from ctrl_momentum.compiled.patterns import split_rule
+from ctrl_momentum.compiled.patterns import Pattern, split_rule
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.methods.tracing import trace_all
 from ctrl_momentum.problems.base import Problem
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     groups: Groups
     statuses: Array
     steps: int
-    #: As [coordinate, part of the state, lane].
+    #: As [coordinate, part of the rule's own state, lane].
     state: Array
 
     def distances(self) -> Array:
@@ -58,7 +58,8 @@ class Outcome(NamedTuple):
         return self.groups.gather(np.where(diverged, np.inf, distance))
 
     def steps_to_tolerance(self) -> Array:
-        return self.groups.gather(self.statuses[:, kernel.REACHED])
+        reached = self.statuses[:, kernel.REACHED]
+        return self.groups.gather(np.where(reached == kernel.DIVERGED_FIRST, np.inf, reached))
 
     def divergence_limits(self) -> Array:
         return self.groups.gather(self.statuses[:, kernel.LIMIT])
@@ -76,33 +77,35 @@ def launch(
     """Run each cell of a method whose parameters have the shape (*grid, 1). `kept` takes iterates and query points."""
     first, cycle = trace_all(method)
     groups, phases = Groups(grid), first + cycle
-    pattern, coefficients = split_rule(phases)
+    pattern, coefficients = split_rule(phases, is_periodic=len(cycle) > 1)
+    task = task._replace(special_steps=len(first))
     gradient = packed_gradient(problem)
     iterate = kernel.kernel_for(pattern.text, pattern.order, gradient.evaluate, gradient.formula, groups.width)
 
     rules = _dealt_coefficients(coefficients, len(phases), groups)
-    starts = _dealt_starts(start, task.size, groups)
-    work = _work_arrays(task, pattern.order, groups.width, kept, stop)
+    starts = _dealt_starts(start, task.size, pattern.order, groups)
+    work = _work_arrays(task, pattern, groups.width, kept, stop)
     statuses = aligned(groups.number, kernel.STATUS_ROWS, groups.width)
     steps = iterate(rules, starts, gradient.data, task, work, statuses)
-    return Outcome(groups, statuses, steps, work.state.reshape(-1, pattern.order, groups.width)[: task.size])
+    state = work.state.reshape(-1, pattern.order, groups.width)
+    return Outcome(groups, statuses, steps, state[: task.size, : len(start)])
 
 
 def _dealt_coefficients(coefficients: list[list[Any]], phases: int, groups: Groups) -> Array:
-    """As [phase, group, coefficient, lane]."""
-    rules = aligned(phases, groups.number, len(coefficients), groups.width)
+    """As [group, phase, coefficient, lane]."""
+    rules = aligned(groups.number, phases, len(coefficients), groups.width)
     for i, values in enumerate(coefficients):
         for phase, value in enumerate(values):
             without_coordinates = np.reshape(value, np.shape(value)[: len(groups.grid)])
-            rules[phase, :, i] = groups.deal(without_coordinates)
+            rules[:, phase, i] = groups.deal(without_coordinates)
     return rules
 
 
-def _dealt_starts(start: State, size: int, groups: Groups) -> Array:
+def _dealt_starts(start: State, size: int, order: int, groups: Groups) -> Array:
     """As [group, row of the state, lane], with one group and one lane if all cells start alike."""
     is_shared = all(part.ndim == 1 for part in start)
     number, width = (1, 1) if is_shared else (groups.number, groups.width)
-    starts = np.zeros((number, whole_blocks(size), len(start), width))
+    starts = np.zeros((number, whole_blocks(size), order, width))
     for j, part in enumerate(start):
         if is_shared:
             starts[0, :size, j, 0] = part
@@ -111,13 +114,15 @@ def _dealt_starts(start: State, size: int, groups: Groups) -> Array:
     return starts.reshape(number, -1, width)
 
 
-def _work_arrays(task: kernel.Task, order: int, width: int, kept: tuple[Array, Array], stop: Array) -> kernel.Work:
+def _work_arrays(
+    task: kernel.Task, pattern: Pattern, width: int, kept: tuple[Array, Array], stop: Array
+) -> kernel.Work:
     size = whole_blocks(task.size)
     return kernel.Work(
-        state=aligned(size * order, width),
+        state=aligned(size * pattern.order, width),
         query=aligned(size, width),
         gradient=aligned(size, width),
-        delay_line=aligned(max(task.delay, 1), size, width),
+        delay_lines=aligned(pattern.calls, max(task.delay, 1), size, width),
         residuals=aligned(PANEL, width),
         kept_iterates=kept[0],
         kept_queries=kept[1],

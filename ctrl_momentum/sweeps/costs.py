@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrl_momentum.runs.eligibility import kernel_work
+from ctrl_momentum.runs.eligibility import kernel_calls, kernel_work
 from ctrl_momentum.sweeps.evaluation import ONE_CELL_AT_A_TIME, Route
 from ctrl_momentum.sweeps.job import Job
 from ctrl_momentum.sweeps.predicted import ZOOM_LOOPS, curvatures_for
@@ -24,6 +24,8 @@ _INTERPRETED = 1000.0
 
 # One multiplication for one cell: in the kernel's registers, and in BLAS.
 _KERNEL_PRODUCT, _BLAS_PRODUCT = 0.02, 0.05
+# Tracing and storing one cell's coefficients for a further step of a period. This keeps a tile's memory in bounds.
+_PHASE = 50
 # Updating one value of a NumPy state.
 _STATE_VALUE = 2
 # Python's part of a step: for a cell whose gradient is called alone, and for a whole tile of rows.
@@ -76,4 +78,8 @@ def _run_costs(job: Job, together: frozenset[str]) -> Costs:
     plain_step = _BLAS_PRODUCT * gradient_work + _STATE_VALUE * size * len(method.states)
     if not (together and job.problem.rowwise):
         plain_step += _CELL_STEP
-    return Costs(compiled_step * steps, plain_step * steps, _TILE_STEP * job.goal.steps)
+    if compiled_step == math.inf:
+        return Costs(math.inf, plain_step * steps, _TILE_STEP * job.goal.steps)
+    calls = kernel_calls(method)
+    compiled = compiled_step * steps + _PHASE * (method.period - 1)
+    return Costs(compiled, plain_step * calls * steps, _TILE_STEP * calls * job.goal.steps)
