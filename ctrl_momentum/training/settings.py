@@ -57,7 +57,7 @@ class UnmodelledOptimizer(Method):
 
     optimizer: str
     lr: float
-    refusal = "it is a torch optimizer whose rule is not modelled"
+    _refusal = "it is a torch optimizer whose rule is not modelled"
 
     def update(self, state: State, gradient: Gradient) -> State:
         raise InputError(f"{self.optimizer} runs only in PyTorch; write its rule as a Method subclass")

@@ -7,14 +7,15 @@ from ctrl_momentum.advice import measurement
 
 
 def test_the_models_figures_need_no_real_run(monkeypatch):
-    for runner in ("compare", "run_rule"):
+    for runner in ("compare_exact", "compare_noisy", "run_rule"):
         monkeypatch.delattr(measurement, runner)
     assessment = cm.assess(cm.GradientDescent(0.5), cm.Quadratic([0.2, 1]))
     assert (assessment.predicted_rate, assessment.gain_margin, assessment.max_step_size) == pytest.approx((0.9, 4, 2))
 
 
 def test_a_noisy_run_of_a_given_length_needs_no_comparison(monkeypatch):
-    monkeypatch.delattr(measurement, "compare")
+    for runner in ("compare_exact", "compare_noisy"):
+        monkeypatch.delattr(measurement, runner)
     assert cm.assess(cm.GradientDescent(0.5), cm.Quadratic([1.0]), steps=7, noise=0.1).run.steps == 7
 
 

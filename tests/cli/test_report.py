@@ -57,7 +57,7 @@ def test_the_page_is_self_contained_and_can_be_written_again(cli, tmp_path):
         page = (tmp_path / "report.html").read_text()
         sources = re.findall(r'(?:src|href)="(.{11})', page)
         assert sources == ["data:image/"] * len(list(tmp_path.glob("*.png")))
-        assert len(sources) == (9 if method == "nesterov" else 2)
+        assert len(sources) == (9 if method == "nesterov" else 6)
         assert json.loads((tmp_path / "report.json").read_text())["stable"]
 
 

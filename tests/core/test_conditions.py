@@ -105,7 +105,7 @@ def test_a_schedule_is_judged_at_its_peak_and_by_its_run():
     )
 
 
-@pytest.mark.parametrize("harmless", [{"schedule": [0.7]}, {"schedule": cm.warmup(0.7, 5)}, {"drift": 1e-9}], ids=str)
+@pytest.mark.parametrize("harmless", [{"schedule": [0.7]}, {"schedule": cm.warmup(0.7, 5)}, {"drift": 1e-9}])
 @pytest.mark.parametrize("noisy", [{"batch_size": 1}, {"noise": 3.0}], ids=str)
 def test_a_schedule_that_ends_constant_leaves_the_verdict_as_it_is(harmless, noisy):
     plain, judged = (cm.assess(cm.GradientDescent(0.7), DATA, **noisy, **more) for more in ({}, harmless))

@@ -14,8 +14,7 @@ from ctrl_momentum.sweeps import evaluation, plan
 from tests.processes import run_python, with_imports_refused
 from tests.random_rules import Tabled, draw
 
-# The first of the 500 random rules: enough to cover every kind.
-SEEDS = range(150)
+SEEDS = range(500)
 # Past the first check for divergence, and not a multiple of the steps between checks.
 STEPS = 40
 X0 = np.array([1.0, -0.5])

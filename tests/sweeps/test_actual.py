@@ -76,7 +76,7 @@ def test_any_number_of_steps_equals_simulate(compiled, steps):
 
 
 @pytest.mark.parametrize("method", [cm.Adam(), cm.RMSprop(), cm.CyclicHeavyBall(1, 0.5), Clipped(1)], ids=str)
-def test_rules_with_no_kernel_equal_simulate(method):
+def test_rows_of_one_numpy_state_equal_simulate(method):
     check(method, PROBLEMS["least squares"], np.geomspace(0.001, 0.02, 6), x0=np.full(5, 3.0), delay=1)
 
 
