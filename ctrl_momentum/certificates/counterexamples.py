@@ -104,7 +104,7 @@ class Counterexample(Result):
         gap, tail = np.zeros_like(starts), collections.deque[Array](maxlen=160)
 
         def keep_tail_and_gap(_: int, state: State) -> None:
-            own, nudged = np.split(state[0], 2)
+            own, nudged = state[0][: len(starts)], state[0][len(starts) :]
             tail.append(own.copy())
             np.maximum(gap, np.abs(nudged - own), out=gap)
 

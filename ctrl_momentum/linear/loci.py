@@ -115,7 +115,7 @@ class Loci:
 
     def least_at_highest_frequency(self) -> float:
         """The size of the smallest curvature that has a pole at −1."""
-        return float(np.nan_to_num(np.abs(self._curvatures(1.0, np.array([math.pi]))), nan=np.inf).min())
+        return float(np.fmin(np.abs(self._curvatures(1.0, np.array([math.pi]))), np.inf).min())
 
     def _crossings(self, radius: float, side: Callable[[Array], Array], whole_circle: bool) -> Crossings:
         """Where `side` of a locus changes sign."""
@@ -125,8 +125,10 @@ class Loci:
         after = _nearest(along[1:, None], before)
         in_range = np.abs(before) < self.reach + np.abs(after - before)
         rows, columns = np.nonzero(in_range & ((side(before) > 0) != (side(after) > 0)))
+        if not len(rows):
+            return Crossings(np.empty(0), np.empty(0))
         low, high, at_low, at_high = angles[rows], angles[rows + 1], before[rows, columns], after[rows, columns]
-        for _ in range(_HALVINGS if len(rows) else 0):
+        for _ in range(_HALVINGS):
             middle = (low + high) / 2
             at_middle = _nearest(self._curvatures(radius, middle), (at_low + at_high) / 2)
             stays = (side(at_middle) > 0) == (side(at_low) > 0)
@@ -157,13 +159,14 @@ class Loci:
             return np.full((len(angles), calls), complex(math.nan))
         # A mode that no curvature moves makes the system singular at its pole. A nudge keeps it solvable.
         system[:, :order, :order] += 1e-300j * np.eye(order)
-        curvatures = shift - 1 / np.linalg.eigvals(np.nan_to_num(varying @ np.linalg.solve(system, answers.T[None])))
+        inverses = varying @ np.linalg.solve(system, answers.T[None])
+        curvatures = shift - 1 / np.linalg.eigvals(np.where(np.isfinite(inverses), inverses, 0))
         return np.where(np.abs(curvatures) < _INFINITE * self.reach, curvatures, math.nan)
 
 
 def _nearest(candidates: Array, targets: Array) -> Array:
     """For each target, the nearest of its candidates, which lie along the last axis."""
-    gaps = np.nan_to_num(np.abs(candidates - targets[..., None]), nan=np.inf)
+    gaps = np.fmin(np.abs(candidates - targets[..., None]), np.inf)
     return np.take_along_axis(np.broadcast_to(candidates, gaps.shape), gaps.argmin(axis=-1, keepdims=True), -1)[..., 0]
 
 

@@ -120,7 +120,7 @@ def cycle_matrix(phases: list[Realization], curvature: Any, delay: int) -> Array
         product = closed_matrix(phases[0], curvature, delay)
         for rule in phases[1:]:
             product = closed_matrix(rule, curvature, delay) @ product
-        return np.nan_to_num(product, nan=1e300, posinf=1e300, neginf=-1e300)
+        return product if np.isfinite(product).all() else np.nan_to_num(product, nan=1e300, posinf=1e300, neginf=-1e300)
 
 
 def multipliers(phases: list[Realization], curvature: Any, delay: int) -> Array:
@@ -136,7 +136,8 @@ def multipliers(phases: list[Realization], curvature: Any, delay: int) -> Array:
 def rate_of(over_period: Array, period: int) -> Array:
     """The rate per step that these multipliers give."""
     with quietly():
-        largest = np.nan_to_num(np.abs(over_period), nan=np.inf).max(axis=-1)
+        # fmin takes a NaN, which is overflow, for infinity.
+        largest = np.fmin(np.abs(over_period).max(axis=-1), np.inf)
     return np.where(np.abs(largest - 1) < _ON_CIRCLE, 1.0, largest) ** (1 / period)
 
 

@@ -47,24 +47,26 @@ def predict(
     `offset` gives the minimiser's drift, and `in_flight` the gradients that are on their way at the start.
     """
     curvature, slope = problem.hessian_product(point), problem.gradient(point)
-    state, x = np.array(state0), np.empty((steps + 1, len(point)))
-    x[0] = state[0]
-    line = [] if in_flight is None else list(in_flight[:, None])
+    order, x = len(state0), np.empty((steps + 1, len(point)))
+    # The state, and then the answer that arrives for each call.
+    signals, x[0] = np.array(state0), state0[0]
+    line = [] if in_flight is None else [[gradient] for gradient in in_flight]
     with np.errstate(all="ignore"):
         for k, rule in zip(range(steps), same_calls(rules, delay), strict=False):
-            A, B, C, D = rule.blocks
+            matrix, fresh = rule.matrix, []
+            if len(signals) != len(matrix):
+                signals = np.vstack([signals[:order], np.zeros((len(rule.ports), len(point)))])
             centre = point if offset is None else point + offset(k)
-            # Each argument is replaced by its answer. Until the line is full, the first step's stand in.
-            fresh = C @ state
-            arriving = line[0] if line else fresh
             for call, port in enumerate(rule.ports):
-                argument = fresh[call] + D[call, :call] @ arriving[:call] if call else fresh[0]
+                argument = matrix[order + call] @ signals
                 answer = slope + curvature(argument - centre)
                 if port.kind != "gradient":
                     answer = argument - problem.newton_step(point, answer, 1 / port.length) if port.length else argument
-                fresh[call] = answer
-            state = A @ state + B @ arriving
-            x[k + 1] = state[0]
+                fresh.append(answer)
+                # Until the line is full, the first step's answers stand in.
+                signals[order + call] = line[0][call] if line else answer
+            signals[:order] = matrix[:order] @ signals
+            x[k + 1] = signals[0]
             line.append(fresh)
             if len(line) > delay:
                 del line[0]

@@ -72,6 +72,8 @@ def bind(method: "Method", oracle: Oracle, resumed: bool = False) -> Step:
     if not asked.k:
         return lambda state, k: update(state, *positional, **named)
     period, special = method.period, method._special_steps
+    if period == 1 and not special and asked == (True, (), True):
+        return lambda state, k: update(state, gradient, k=0)
     skipped = special if resumed else 0
 
     def step(state: State, k: int) -> State:

@@ -112,6 +112,13 @@ class Realization:
     @cached_property
     def blocks(self) -> Blocks:
         """The matrices in terms of what each call returns, which is what a delay holds back."""
+        order = self.order
+        top, bottom = self.matrix[..., :order, :], self.matrix[..., order:, :]
+        return Blocks(top[..., :order], top[..., order:], bottom[..., :order], bottom[..., order:])
+
+    @cached_property
+    def matrix(self) -> Array:
+        """The `blocks` as one, from the state and the answers to the next state and the arguments."""
         rows, order = (*self.rows, *(port.argument for port in self.ports)), self.order
         weights = [weight for row in rows for weight in row.values()]
         grid = np.broadcast_shapes(*{weight.shape for weight in weights if isinstance(weight, np.ndarray)})
@@ -120,8 +127,7 @@ class Realization:
         for i, row in enumerate(rows):
             for variable, weight in row.items():
                 matrix[..., i, variable if variable >= 0 else order + answer(variable)] = weight
-        top, bottom = matrix[..., :order, :], matrix[..., order:, :]
-        return Blocks(top[..., :order], top[..., order:], bottom[..., :order], bottom[..., order:])
+        return matrix
 
     @property
     def in_slopes(self) -> "Realization":

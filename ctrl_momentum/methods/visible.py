@@ -86,7 +86,11 @@ def hidden_state_grows(method: Method) -> bool:
 
 def may_hide(method: Method, phases: list[Realization]) -> Any:
     """False if no pole but 0 is hidden in any cell. Otherwise true for each cell in which one may be."""
-    if phases[0].order > 1 and not is_single_loop(phases) and not all(map(np.all, _read_states(phases))):
+    if (
+        phases[0].order > 1
+        and not is_single_loop(phases)
+        and not all(cells is True or np.all(cells) for cells in _read_states(phases))
+    ):
         # A call that feeds only unread states closes a loop of its own, whose poles the open loop does not show.
         return True
     return _may_hide_a_pole(method, phases)
@@ -133,6 +137,8 @@ def _read_states(phases: list[Realization]) -> list[Any]:
     read: list[Any] = [True] + [False] * (order - 1)
     for _ in range(order):
         for rule in phases:
+            if all(cells is True for cells in read):
+                return read
             matters = dict(enumerate(read))
             calls = [(answer(number), port.argument) for number, port in enumerate(rule.ports)]
             for target, row in [*enumerate(rule.rows), *reversed(calls)]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, whole
 from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.methods.calling import is_built_in
 from ctrl_momentum.runs.driver import MAX_STEPS, Driver
 from ctrl_momentum.runs.run import CHECK_EVERY, Run, divergence_limit, run_scale
 from ctrl_momentum.runs.source import Answers, GradientSource
@@ -26,7 +27,7 @@ class Record:
                 f"{rows:,} iterates of {len(x0):,} unknowns are over the limit of {MAX_KEPT_VALUES:,} kept "
                 "values; pass keep=k for every k-th, or keep=0 for only the last"
             )
-        self.x, self.query = np.empty((rows + 1, len(x0))), np.full((rows, len(x0)), np.nan)
+        self.x, self.query = np.empty((rows + 1, len(x0))), np.empty((rows, len(x0)))
         self.x[0] = x0
 
     def finish(self, method: Method, source: GradientSource, state: State, done: int, limit: Any) -> Run:
@@ -47,9 +48,14 @@ def run_rule(method: Method, source: GradientSource, state: State, steps: int, k
     record = Record(state[0], steps, keep)
     iterates, queries, stride, limit = record.x, record.query, record.keep, math.inf
 
+    if not is_built_in(method):
+        # A step may make no call.
+        queries.fill(np.nan)
+
     def keep_query(point: Array, _: Array) -> None:
-        if not answers.k % stride:
-            queries[answers.k // stride] = point
+        k = answers.k
+        if not k % stride:
+            queries[k // stride] = point
 
     def keep_iterate(k: int, state: State) -> bool:
         if not k % stride:

@@ -121,8 +121,16 @@ class Answers:
                 watch(point, slope)
             return self.gradients.swap(slope, self.k) if delay else slope
 
-        gradient.line_search = problem.line_search  # type: ignore[attr-defined]
-        return gradient
+        def unaltered(point: Array) -> Array:
+            slope = exact(point)
+            if watch:
+                watch(point, slope)
+            return slope
+
+        # On a small problem, the tests for each condition are a visible share of a step.
+        chosen = gradient if source.random or delay or offset else unaltered
+        chosen.line_search = problem.line_search  # type: ignore[attr-defined]
+        return chosen
 
     def _resolvent(self, watch: Callable[[Array, Array], None] | None) -> Implicit:
         source, solve = self.source, ImplicitSteps(self.source.problem)
@@ -157,22 +165,21 @@ class DelayLines:
 
     def swap(self, fresh: Array, k: int) -> Array:
         """Take the answer to the next call of step k, and hand out the one that is due."""
-        self._call = self._call + 1 if k == self._step else 0
+        call = self._call = self._call + 1 if k == self._step else 0
         self._step = k
-        if self._call == len(self._lines):
+        if call == len(self._lines):
             if self._in_flight:
                 raise InputError("in_flight holds one gradient for each step, but this rule asks for several")
             self._lines.append(collections.deque())
-        line = self._lines[self._call]
         # Each entry is the step at which it falls due, and the answer.
+        line = self._lines[call]
         line.append((k + self._delay, fresh))
-        while len(line) > 1 and line[1][0] <= k:
+        while line[0][0] < k and line[1][0] <= k:
             line.popleft()
-        due, answer = line[0]
-        if due == k and len(line) > 1 and line[1][0] == k + 1:
-            return answer
+        if line[0][0] == k and line[1][0] == k + 1:
+            return line.popleft()[1]
         # This one may be handed out again, so a rule must not be able to write to it.
-        return answer.copy()
+        return line[0][1].copy()
 
     def keep(self, rows: Array, factor: Any) -> None:
         for number, line in enumerate(self._lines):
