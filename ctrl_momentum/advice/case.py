@@ -94,9 +94,8 @@ class Case:
             return True
         if not (self.survey.has_minimizer and self._can_model_batches(method) and not self.survey.is_flat):
             return False
-        return not noise_model(
-            method, self.problem, self.batch_size, delay=self.delay, replace=self.source.replace
-        ).stable
+        model = noise_model(method, self.problem, self.batch_size, delay=self.delay, replace=self.source.replace)
+        return not model.stable
 
     @cached_property
     def held(self) -> Method:
@@ -151,17 +150,12 @@ class Case:
     @property
     def has_noise_model(self) -> bool:
         """Whether there is noise, added or from batches, and a mean-square model to set noisy runs against."""
-        if not (self.source.random and self.is_comparable) or (
-            self.batch_size and not can_solve_batch_model(self.survey)
-        ):
-            return False
-        return has_known_modes(self.survey)
+        is_affordable = not self.batch_size or can_solve_batch_model(self.survey)
+        return self.source.random and self.is_comparable and is_affordable and has_known_modes(self.survey)
 
     @property
     def certifiable_range(self) -> tuple[float, float] | None:
         """The curvatures to seek a certificate for, or None if the rule or the problem allows no quick one."""
         is_small = len(self.method.states) + self.delay <= _MOST_CERTIFIED_STATES
-        is_certifiable = (
-            is_small and self.has_own_model and self.source.schedule is None and has_single_loop(self.method)
-        )
-        return self.problem.curvature_bounds if is_certifiable else None
+        is_one_loop = self.has_own_model and self.source.schedule is None and has_single_loop(self.method)
+        return self.problem.curvature_bounds if is_small and is_one_loop else None

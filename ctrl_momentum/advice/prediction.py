@@ -225,7 +225,7 @@ class Prediction:
         case = self.case
         limit = float(np.fmin(self.max_step_at_start, self.max_step_at_minimizer))
         if case.has_batch_model and limit > 0:
-            return min(limit, batch_limit(case.survey, case.held, case.delay, case.batch_size))
+            return min(limit, batch_limit(case.survey, case.held, case.delay, case.batch_size, case.source.replace))
         return limit
 
     @property

@@ -1,22 +1,20 @@
 """Steps and momenta that keep a safe distance from instability, by the linear model."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_momentum.advice.case import can_solve_batch_model, has_known_modes
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import Array
-from ctrl_momentum.limits import max_step_size, noise_gain
+from ctrl_momentum.limits import noise_gain
 from ctrl_momentum.linear.spectral import mode_rates
 from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.methods.base import Method, with_step
 from ctrl_momentum.methods.momentum import HeavyBall, best_quadratic_rate
+from ctrl_momentum.noise.second_moments import NoiseModel, noise_model
 from ctrl_momentum.problems.regression import checked_batch_size
-
-if TYPE_CHECKING:
-    from ctrl_momentum.noise.second_moments import NoiseModel
 
 #: The gain margin of every tuning: the curvature may be a quarter greater than it was measured to be.
 SAFE_MARGIN = 1.25
@@ -52,14 +50,19 @@ class Candidate(NamedTuple):
     method: Method
 
 
-def batch_limit(survey: CurvatureSurvey, method: Method, delay: int, batch_size: int | None) -> float:
+def batch_limit(
+    survey: CurvatureSurvey, method: Method, delay: int, batch_size: int | None, replace: bool = True
+) -> float:
     """The largest step that is stable in mean square, at the start and at the minimiser. It is an estimate where
     the exact model is too dear."""
     if (rows := checked_batch_size(survey.problem, batch_size)) is None:
         return np.inf
     if not can_solve_batch_model(survey):
         return _estimated_batch_limit(survey, method, delay, rows)
-    return min(max_step_size(method, problem, delay, batch_size) for problem in survey.local_problems)
+    models = (
+        noise_model(method, problem, batch_size, delay=delay, replace=replace) for problem in survey.local_problems
+    )
+    return min(model.max_step_size for model in models)
 
 
 def _estimated_batch_limit(survey: CurvatureSurvey, method: Method, delay: int, batch_size: int) -> float:
@@ -75,7 +78,7 @@ def _estimated_batch_limit(survey: CurvatureSurvey, method: Method, delay: int, 
     return full_batch_limit / (1 + noise * amplification)
 
 
-def floor_share(model: "NoiseModel", start: Array) -> float:
+def floor_share(model: NoiseModel, start: Array) -> float:
     """A noise model's floor on the loss, as a share of what there is to gain from `start`."""
     return model.loss_floor / (model.excess_loss(start) + 1e-300)
 
@@ -88,8 +91,6 @@ def safe_step(survey: CurvatureSurvey, method: Method, delay: int, batch_size: i
     has_known_floor = can_solve_batch_model(survey) if batch_size else noise and has_known_modes(survey)
     if not (0 < step < np.inf and survey.has_minimizer and has_known_floor):
         return step
-    from ctrl_momentum.noise.second_moments import noise_model
-
     model = noise_model(with_step(method, step), survey.problem, batch_size, noise, delay, x0=survey.start)
     # The floor falls at least in proportion to the step.
     cut = _AIMED_FLOOR_SHARE / (floor_share(model, survey.start) + 1e-300)

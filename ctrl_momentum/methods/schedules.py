@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,18 @@ Curve = Callable[[int], float]
 Schedule = Curve | Sequence[float] | Array | Mapping[str, Curve | Sequence[float] | Array]
 
 
+@dataclass(frozen=True)
+class _Curve:
+    """A formula of k that knows how many `steps` it lasts. Unlike a closure, it can be sent to a sweep's workers."""
+
+    formula: Callable[..., float]
+    arguments: tuple[Any, ...]
+    steps: int
+
+    def __call__(self, k: int) -> float:
+        return self.formula(k, *self.arguments)
+
+
 def warmup(target: float | Curve, steps: int, start: float = 0.0) -> Curve:
     """Rise in a straight line from `start` over `steps` steps, then follow `target` from its step 0.
 
@@ -24,34 +37,37 @@ def warmup(target: float | Curve, steps: int, start: float = 0.0) -> Curve:
     [0.0, 0.5, 1.0, 1.0]
     """
     steps = whole("steps", steps, least=1)
-    after = target if callable(target) else lambda _: target
+    return _Curve(_warming, (target, steps, start), steps + length_of(target))
 
-    def curve(k: int) -> float:
-        return start + (after(0) - start) * k / steps if k < steps else after(k - steps)
 
-    return _lasting(steps + length_of(after), curve)
+def _warming(k: int, target: float | Curve, steps: int, start: float) -> float:
+    level = target(max(k - steps, 0)) if callable(target) else target
+    return start + (level - start) * k / steps if k < steps else level
 
 
 def cosine_decay(start: float, steps: int, end: float = 0.0) -> Curve:
     """Half a cosine from `start` to `end` over `steps` steps, then `end`."""
     steps = whole("steps", steps, least=1)
-    return _lasting(steps + 1, lambda k: end + (start - end) * (1 + math.cos(math.pi * min(k / steps, 1))) / 2)
+    return _Curve(_cosine, (start, steps, end), steps + 1)
+
+
+def _cosine(k: int, start: float, steps: int, end: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * min(k / steps, 1))) / 2
 
 
 def step_decay(start: float, every: int, factor: float = 0.1) -> Curve:
     """Multiply by `factor` after each `every` steps."""
     every = whole("every", every, least=1)
-    return _lasting(2 * every, lambda k: start * factor ** (k // every))
+    return _Curve(_stepped, (start, every, factor), 2 * every)
 
 
-def _lasting(steps: int, curve: Curve) -> Curve:
-    curve.steps = steps  # type: ignore[attr-defined]
-    return curve
+def _stepped(k: int, start: float, every: int, factor: float) -> float:
+    return start * factor ** (k // every)
 
 
 def length_of(values: Any) -> int:
     """The steps in which a list or one of these curves shows all that it does; 1 for a function of unknown length."""
-    return getattr(values, "steps", 1) if callable(values) else int(np.size(values))
+    return values.steps if isinstance(values, _Curve) else int(np.size(values))
 
 
 def scheduled_names(method: Method | type[Method], schedule: Schedule | None) -> dict[str, Any]:

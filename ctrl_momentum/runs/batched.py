@@ -65,8 +65,8 @@ class _Batch:
     def _offset(self, k: int) -> Any:
         return 0.0 if self.source.drift is None else self.source.offset(len(self.goal.x0))(k)
 
-    def _note_tolerance(self, points: Array, slopes: Array) -> None:
-        k, tolerance = self.answers.k, self.goal.tolerance or 0.0
+    def _note_tolerance(self, k: int, points: Array, slopes: Array) -> None:
+        tolerance = self.goal.tolerance or 0.0
         exact = self.source.problem.gradients(points - self._offset(k)) if self.source.random else slopes
         within = self.cells[np.reshape(np.einsum("...i,...i", exact, exact) <= tolerance**2, -1)]
         self.values[within] = np.minimum(self.values[within], k)

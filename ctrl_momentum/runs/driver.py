@@ -26,7 +26,7 @@ class Driver:
     @property
     def k(self) -> int:
         """The steps made."""
-        return self._answers.k
+        return self._answers.clock.k
 
     def use(self, method: Method) -> None:
         """Go on with this method."""
@@ -36,11 +36,12 @@ class Driver:
 
     def run(self, until: int, observer: Observer | None = None, every: int = 1) -> None:
         """Step until so many steps are made in all, and call `observer` whenever they are a multiple of `every`."""
-        answers = self._answers
+        clock = self._answers.clock
         with np.errstate(all="ignore"):
-            for k in range(answers.k, until):
-                state = self._step(self.state, k)
-                self.state = state if k else checked(self._method, state)
-                answers.k = done = k + 1
+            for k in range(clock.k, until):
+                self.state = state = self._step(self.state, k)
+                if not k:
+                    self.state = state = checked(self._method, state)
+                clock.k = done = k + 1
                 if observer and not done % every and observer(done, state):
                     return

@@ -52,8 +52,7 @@ def run_rule(method: Method, source: GradientSource, state: State, steps: int, k
         # A step may make no call.
         queries.fill(np.nan)
 
-    def keep_query(point: Array, _: Array) -> None:
-        k = answers.k
+    def keep_query(k: int, point: Array, _: Array) -> None:
         if not k % stride:
             queries[k // stride] = point
 
@@ -62,8 +61,7 @@ def run_rule(method: Method, source: GradientSource, state: State, steps: int, k
             iterates[k // stride] = state[0]
         return not k % CHECK_EVERY and not np.abs(state[0]).max() <= limit
 
-    answers = Answers(source, len(state[0]), watch=keep_query)
-    driver = Driver(method, answers, state)
+    driver = Driver(method, Answers(source, len(state[0]), watch=keep_query), state)
     every = math.gcd(stride, CHECK_EVERY)
     try:
         if record.steps:

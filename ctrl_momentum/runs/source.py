@@ -77,75 +77,79 @@ class GradientSource(Conditions):
         return lambda k: k * velocity
 
 
-class Answers:
-    """Answers the calls of one run, or of several that are given as rows. The driver keeps `k` at the present step.
+#: Is shown the step's number, each point that is asked about and the slope there, before any delay.
+Watch = Callable[[int, Array, Array], None]
 
-    Rows share their noise and batches unless they are `runs` independent ones. `watch` is shown each point that is
-    asked about and its answer, before any delay.
+
+class Clock:
+    """The present step, which the driver sets."""
+
+    k = 0
+
+
+class Answers:
+    """Answers the calls of one run, or of several that are given as rows.
+
+    Rows share their noise and batches unless they are `runs` independent ones. Nothing here refers back to this
+    object, so a run's arrays are freed as soon as it ends.
     """
 
     def __init__(
-        self,
-        source: GradientSource,
-        dimension: int,
-        runs: int | None = None,
-        watch: Callable[[Array, Array], None] | None = None,
+        self, source: GradientSource, dimension: int, runs: int | None = None, watch: Watch | None = None
     ) -> None:
-        self.k, self.source = 0, source
+        self.source, self.clock, self._watch = source, Clock(), watch
         each = () if runs is None else (runs,)
+        self._batches = self._noises = None
         if source.random:
             batch_rng, noise_rng = np.random.default_rng(source.seed).spawn(2)
-            self._batches = _batches(source, batch_rng, (*each, source.batch_size or 0))
-            self._noise = _draws(lambda shape: noise_rng.normal(0, source.noise, shape), (*each, dimension))
+            if source.batch_size:
+                self._batches = _batches(source, batch_rng, (*each, source.batch_size))
+            if source.noise:
+                self._noises = _draws(lambda shape: noise_rng.normal(0, source.noise, shape), (*each, dimension))
         self._offset = None if source.drift is None else source.offset(dimension)
-        self.gradients, self.resolvents = DelayLines(source.delay, source.waiting(dimension)), DelayLines(source.delay)
-        self.oracle = Oracle(self._gradient(watch), self._resolvent(watch))
+        waiting = source.waiting(dimension)
+        self._gradients = DelayLines(source.delay, waiting) if source.delay else None
+        self._resolvents = DelayLines(source.delay) if source.delay else None
+        self.oracle = Oracle(self._gradient(), self._resolvent())
 
     def keep(self, rows: Array, factor: Any = 1.0) -> None:
         """Go on with only these of a batch of runs, each times `factor`."""
-        self.gradients.keep(rows, factor)
-        self.resolvents.keep(rows, factor)
+        for lines in filter(None, (self._gradients, self._resolvents)):
+            lines.keep(rows, factor)
 
-    def _gradient(self, watch: Callable[[Array, Array], None] | None) -> Gradient:
-        source, offset = self.source, self._offset
-        problem: Any = source.problem
+    def _gradient(self) -> Gradient:
+        problem: Any = self.source.problem
         exact = problem.gradient if problem.rowwise else problem.gradients
-        batch_size, noise, delay = source.batch_size, source.noise, source.delay
+        clock, watch, lines = self.clock, self._watch, self._gradients
+        offset, batches, noises = self._offset, self._batches, self._noises
 
         def gradient(point: Array) -> Array:
-            shifted = point if offset is None else point - offset(self.k)
-            slope = problem.batch_gradient(shifted, next(self._batches)) if batch_size else exact(shifted)
-            if noise:
-                slope = slope + next(self._noise)
+            shifted = point - offset(clock.k) if offset else point
+            slope = problem.batch_gradient(shifted, next(batches)) if batches else exact(shifted)
+            if noises:
+                slope = slope + next(noises)
             if watch:
-                watch(point, slope)
-            return self.gradients.swap(slope, self.k) if delay else slope
+                watch(clock.k, point, slope)
+            return lines.swap(slope, clock.k) if lines else slope
 
-        def unaltered(point: Array) -> Array:
-            slope = exact(point)
-            if watch:
-                watch(point, slope)
-            return slope
+        gradient.line_search = problem.line_search  # type: ignore[attr-defined]
+        return gradient
 
-        # On a small problem, the tests for each condition are a visible share of a step.
-        chosen = gradient if source.random or delay or offset else unaltered
-        chosen.line_search = problem.line_search  # type: ignore[attr-defined]
-        return chosen
-
-    def _resolvent(self, watch: Callable[[Array, Array], None] | None) -> Implicit:
+    def _resolvent(self) -> Implicit:
         source, solve = self.source, ImplicitSteps(self.source.problem)
+        clock, watch, lines, offset, noises = self.clock, self._watch, self._resolvents, self._offset, self._noises
 
         def resolvent(point: Array, length: Any) -> Array:
             if source.batch_size:
                 raise InputError("a resolvent is the implicit step of the whole problem; leave out batch_size")
             if source.in_flight is not None:
                 raise InputError("in_flight holds gradients, but this rule asks for a resolvent; leave it out")
-            offset = 0.0 if self._offset is None else self._offset(self.k)
-            pushed = point - length * next(self._noise) if source.noise else point
-            solution = offset + solve(pushed - offset, length)
+            moved = offset(clock.k) if offset else 0.0
+            pushed = point - length * next(noises) if noises else point
+            solution = moved + solve(pushed - moved, length)
             if watch:
-                watch(solution, (point - solution) / length)
-            return self.resolvents.swap(solution, self.k) if source.delay else solution
+                watch(clock.k, solution, (point - solution) / length)
+            return lines.swap(solution, clock.k) if lines else solution
 
         return resolvent
 

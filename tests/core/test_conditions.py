@@ -1,5 +1,9 @@
 """Every function takes the conditions that `simulate` takes, and means the same by them."""
 
+import gc
+import multiprocessing
+import weakref
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,7 +136,45 @@ def test_advice_under_added_noise_lowers_the_floor():
 
 
 def test_a_batch_of_all_the_rows_agrees_with_its_model():
-    assert cm.compare(cm.GradientDescent(0.3), DATA, batch_size=30, replace=False).agrees
+    judged = cm.assess(cm.GradientDescent(0.3), DATA, batch_size=30, replace=False)
+    assert judged.agrees
+    assert judged.max_step_size == pytest.approx(2 / np.linalg.eigvalsh(DATA.X.T @ DATA.X / 30)[-1])
+
+
+def test_a_scheduled_sweep_runs_in_other_processes():
+    grid = {
+        "metric": "final_error",
+        "beta": [0.0, 0.5],
+        "schedule": cm.warmup(cm.cosine_decay(0.3, 50), 5),
+        "steps": 40,
+    }
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        swept = cm.sweep(cm.HeavyBall(1, 0), DATA, executor=pool, **grid)
+    run = cm.simulate(cm.HeavyBall(1, 0.5), DATA, steps=40, schedule=grid["schedule"])
+    assert swept.values[1] == pytest.approx(run.errors[-1])
+
+
+def test_a_checkpoint_is_not_reused_under_another_schedule(tmp_path):
+    def swept(step, progress=None):
+        settings = {"steps": 3, "delay": [0, 1], "schedule": lambda k: step, "checkpoint": tmp_path}
+        return cm.sweep(cm.GradientDescent(1), None, "final_error", progress=progress, **settings).values
+
+    def stop_after_a_tile(done, _):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        swept(0.1, stop_after_a_tile)
+    assert swept(0.5) == pytest.approx([0.125, 0.25])
+
+
+def test_a_runs_arrays_are_freed_without_the_garbage_collector():
+    gc.disable()
+    try:
+        iterates = weakref.ref(cm.simulate(METHOD, DATA, delay=1, noise=0.1).x.base)
+        assert iterates() is None
+    finally:
+        gc.enable()
 
 
 def test_a_swept_parameter_cannot_be_scheduled():
