@@ -11,7 +11,6 @@ from ctrl_momentum.checks import Array, InputError, NotLinearError, curvatures_o
 from ctrl_momentum.linear import matrices, systems
 from ctrl_momentum.linear.formulas import margins, polynomials, response
 from ctrl_momentum.linear.frequency import FrequencyResponse
-from ctrl_momentum.linear.lifted_loop import LiftedLoop
 from ctrl_momentum.linear.lifted_step import sampled_response
 from ctrl_momentum.linear.matrices import quietly
 from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
@@ -26,6 +25,8 @@ from ctrl_momentum.results import Result, result
 
 if TYPE_CHECKING:
     from control import StateSpace, TransferFunction
+
+    from ctrl_momentum.linear.lifted_loop import LiftedLoop
 
 MAX_DELAY = 500
 MAX_RESPONSE_POINTS = 10_000
@@ -108,9 +109,11 @@ class FeedbackLoop(Result):
         return dataclasses.replace(self, curvature=complex(curvature) if curvature.imag else float(curvature.real))
 
     @cached_property
-    def _figures(self) -> SingleLoop | LiftedLoop:
+    def _figures(self) -> "SingleLoop | LiftedLoop":
         if self.is_single:
             return SingleLoop(self.method, self.k, self.rule, self.curvature, self.delay)
+        from ctrl_momentum.linear.lifted_loop import LiftedLoop
+
         return LiftedLoop(self.phases, self.curvature, self.delay)
 
     @cached_property
