@@ -59,6 +59,14 @@ for delay in (0, 1):
         loop.rate, loop.margins.gain, loop.margins.phase, step.overshoot, step.settling_steps, loop.noise_variance
     ]
     values[f"frequency response {delay}"] = loop.frequency_response().response
+class TwoCalls(cm.Method):
+    def update(self, state, gradient):
+        return (state[0] - 0.1 * gradient(state[0] - 0.1 * gradient(state[0])),)
+import dataclasses
+for rule in (method, cm.CyclicHeavyBall(0.1, 0.5), cm.Chebyshev(1, 9), dataclasses.dataclass(TwoCalls)()):
+    for curvature in (2.0, 2 + 0.1j):
+        loop = cm.feedback_loop(rule, curvature)
+        values[f"{rule} {curvature}"] = [repr(loop), repr(loop.step_info()), *map(str, loop.step_response(9).x)]
 values["pole map"] = cm.pole_map(cm.HeavyBall, step_size=0.01, beta=[0, 0.9]).critical_values
 slow = cm.HeavyBall(5e-4, 0.9)
 for problem in (bowl, cm.Quadratic([[2, 1], [1, 2]]), cm.LeastSquares(X, y), cm.Rosenbrock()):
@@ -88,6 +96,11 @@ def test_without_numba_every_metric_and_a_long_run_have_the_compiled_values():
     assert (fast.pop("compiled"), slow.pop("compiled")) == ([True], [False])
     for name, expected in fast.items():
         np.testing.assert_allclose(slow[name], expected, rtol=1e-8, atol=1e-12, err_msg=name)
+
+
+def test_without_numba_a_design_is_the_same():
+    code = 'values = cm.design(1, 30, "quadratic", phase_margin=35, family="heavy-ball").rate'
+    assert values_of(code, WITHOUT_NUMBA["hook"]) == pytest.approx(values_of(code), rel=1e-6)
 
 
 @pytest.mark.parametrize("blocked", WITHOUT_NUMBA)

@@ -18,8 +18,6 @@ from ctrl_momentum.methods.transfer import transfer
 
 # A search for a stability limit ends on loops that are on the circle to round-off, and need no second look.
 _CLEARLY_OUTSIDE = 1 + 1e-8
-# A rate this near to 1 may be 1 itself.
-_ALL_BUT_ONE = 1 - 1e-11
 # The formulas square their terms, which must not overflow.
 _GREATEST_GAIN = 1e100
 
@@ -64,7 +62,7 @@ class SingleLoop:
     @property
     def rate(self) -> float:
         if self._is_stuck:
-            return 1.0
+            return max(self._roots[0], 1.0)
         return self._precise.rate if self.too_crowded and self._precise else self._roots[0]
 
     @property
@@ -74,7 +72,7 @@ class SingleLoop:
     @cached_property
     def _is_stuck(self) -> bool:
         """Whether a pole is at exactly 1 whatever the curvature, which rounding may put just inside the circle."""
-        if not _ALL_BUT_ONE < self._roots[0] < 1:
+        if any(map(polynomials.value_at_one, self.coefficients[:2])):
             return False
         exact = transfer(self._exact_rule)
         return not sum(exact.denominator) and not sum(exact.to_query)

@@ -106,7 +106,7 @@ def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, 
     elif route is Route.MATRICES:
         values = np.max([mode_rates(method, factor * np.array(c), delay) for c in spectrum.samples()], axis=0)
     else:
-        values = predict_grid(method, grid, job.metric, spectrum, factor, delay, _can_compile(compiled), stop)
+        values = predict_grid(method, grid, job.metric, spectrum, factor, delay, compiled, stop)
     return np.broadcast_to(values, shape)
 
 
@@ -116,17 +116,13 @@ def _worst_figure(method: Method, metric: str, spectrum: Spectrum, delay: int) -
     return worst_loop(feedback_loop(method, delay=delay), spectrum, metric).figure(metric)
 
 
-def _can_compile(planned: bool) -> bool:
-    """A worker may lack numba although the machine that made the plan has it."""
-    return planned and numba_is_available()
-
-
 def _measure(
     job: Job, method: Method, settings: dict[str, Any], grid: tuple[int, ...], compiled: bool, stop: Array
 ) -> Array:
     assert job.goal is not None
     source = job.source_of(settings)
-    if _can_compile(compiled) and kernel_takes_run(method, source):
+    # A worker may lack numba although the machine that made the plan has it.
+    if compiled and numba_is_available() and kernel_takes_run(method, source):
         from ctrl_momentum.runs.compiled_runs import measure_grid
 
         return measure_grid(method, source, grid, job.goal, stop)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.compiled.availability import numba_is_available
 from ctrl_momentum.linear.formulas import bands, margins, noise, poles, polynomials, response
 from ctrl_momentum.linear.formulas.polynomials import complex_scratch, scratch
 from ctrl_momentum.linear.loop import feedback_loop
@@ -240,7 +241,7 @@ def predict_grid(
     order = len(rule.denominator) - 1
     table, rows = _tabulate([*rule.denominator, *rule.to_query, *rule.to_iterate, factor], grid)
     curvatures, interval = curvatures_for(metric, order, delay, spectrum)
-    over_cells = _compiled(metric, interval) if compiled else _over_cells(metric, interval)
+    over_cells = _compiled(metric, interval) if compiled and numba_is_available() else _over_cells(metric, interval)
     out = np.empty(grid)
     with np.errstate(all="ignore"):
         over_cells(table.reshape(len(table), -1), rows, delay, curvatures, out.reshape(-1), stop)

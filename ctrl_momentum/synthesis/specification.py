@@ -104,7 +104,7 @@ class Specification:
     def measure(self, method: Method, metric: str, compiled: bool = False) -> float:
         """The metric's worst value over [m, L]."""
         stop = np.zeros(1, dtype=bool)
-        return float(predict_grid(method, (), metric, self.spectrum, 1.0, self.delay, not compiled, stop))
+        return float(predict_grid(method, (), metric, self.spectrum, 1.0, self.delay, compiled, stop))
 
     def shortfall(self, figures: dict[str, Any]) -> float:
         """By how much these figures miss the demands, each as a share of its size; 0 if they meet them all."""
