@@ -13,6 +13,7 @@ from ctrl_momentum.runs import simulation
 from ctrl_momentum.sweeps import evaluation, plan
 from tests.processes import run_python, with_imports_refused
 from tests.random_rules import Tabled, draw
+from tests.rules import Extragradient, Lookahead
 
 SEEDS = range(500)
 # Past the first check for divergence, and not a multiple of the steps between checks.
@@ -151,31 +152,6 @@ def test_in_the_kernel_random_rules_follow_the_plain_loop_and_the_driver(calls, 
         assert outcome["steps_to_tolerance"].tolist() == driven["steps_to_tolerance"].tolist()
 
 
-@dataclass(frozen=True)
-class Extragradient(cm.Method):
-    step_size: float
-
-    def update(self, state, gradient):
-        (x,) = state
-        return (x - self.step_size * gradient(x - self.step_size * gradient(x)),)
-
-
-@dataclass(frozen=True)
-class Lookahead(cm.Method):
-    """Gradient descent, which goes halfway back to its slow weights at the end of each period."""
-
-    step_size: float
-    period: int = 5
-    states = ("x", "slow")
-
-    def update(self, state, gradient, k):
-        x, slow = state
-        x = x - self.step_size * gradient(x)
-        if k == self.period - 1:
-            x = slow = (x + slow) / 2
-        return x, slow
-
-
 def problems_by_form():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(37, 5)), rng.normal(size=37)
@@ -188,7 +164,7 @@ def problems_by_form():
 
 
 PROBLEMS = problems_by_form()
-NAMED = [Extragradient(0.1), Lookahead(0.1), cm.CyclicHeavyBall(0.1, 0.5, (1.0, 0.5, 0.25))]
+NAMED = [Extragradient(0.1), Lookahead(0.1, 5), cm.CyclicHeavyBall(0.1, 0.5, (1.0, 0.5, 0.25))]
 # More cells than one group of the kernel holds, from slow to diverging.
 STEP_SIZES = np.geomspace(0.01, 100, 35)
 
