@@ -7,14 +7,12 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear import matrices
-from ctrl_momentum.linear.lifted_step import LiftedStep
+from ctrl_momentum.linear.lifted_step import MOST_DOUBLINGS, LiftedStep
 from ctrl_momentum.linear.loci import MOST_TRACED_CALLS, Crossings, Loci, stable_sizes
 from ctrl_momentum.methods.realization import Port, Realization
 
 # The loci are solved about a thousandth of their reach, which this puts at the loop's own curvature.
 _REACH = 1e3
-# Each doubling squares the period's matrix. A rate that a float can tell from 1 is spent within 2⁶⁰ periods.
-_DOUBLINGS = 60
 # Whole delays are tried one by one until they add this many states, which takes about a second.
 _MOST_TRIED_STATES = 200
 
@@ -71,19 +69,24 @@ class LiftedLoop:
         first_unstable = math.inf
         for extra in range(period):
             if extra < first_unstable:
-                is_stable = matrices.rates(self.phases, self.curvature, self.delay + extra) < 1
-                delay = self.delay + extra
-                periods = (
-                    np.minimum(np.ceil(self._spare_periods(delay)), self._periods_to_jump(delay)) if is_stable else 0
-                )
-                first_unstable = float(np.minimum(first_unstable, extra + period * periods))
+                first_unstable = float(np.minimum(first_unstable, extra + period * self._periods_to_fail(extra)))
         return first_unstable - 1
+
+    def _periods_to_fail(self, extra: int) -> float:
+        """The whole periods of delay, on top of these `extra` steps, that first make the loop unstable."""
+        delay = self.delay + extra
+        if not matrices.rates(self.phases, self.curvature, delay) < 1:
+            return 0
+        return np.minimum(np.ceil(self._spare_periods(delay)), self._periods_to_jump(delay))
+
+    @cached_property
+    def _unit_gains(self) -> list[Realization]:
+        return [_with_unit_gains(rule, self.curvature) for rule in self.phases]
 
     def _periods_to_jump(self, delay: int) -> float:
         """A fraction of a delay has no meaning at the highest frequency. Where the loop's gain is 1 or more there, a
         whole period more can jump past the loci, so each is tried until one is unstable."""
-        unit_gains = [_with_unit_gains(rule, self.curvature) for rule in self.phases]
-        if not Loci(unit_gains, delay, _REACH).least_at_highest_frequency() <= 1:
+        if not Loci(self._unit_gains, delay, _REACH).least_at_highest_frequency() <= 1:
             return math.inf
         period = len(self.phases)
         for periods in range(1, _MOST_TRIED_STATES // (period * len(self.phases[0].ports)) + 2):
@@ -96,8 +99,7 @@ class LiftedLoop:
         if delay == self.delay and all(kind == "gradient" for rule in self.phases for kind in rule.kinds):
             factors, angles = self._crossings.curvatures / self.curvature, self._crossings.angles
         else:
-            unit_gains = [_with_unit_gains(rule, self.curvature) for rule in self.phases]
-            factors, angles = Loci(unit_gains, delay, _REACH).of_size(1.0, bool(self.curvature.imag))
+            factors, angles = Loci(self._unit_gains, delay, _REACH).of_size(1.0, bool(self.curvature.imag))
         # A delay of one period multiplies the answers by exp(−i·angle).
         lags = -np.angle(factors) * np.sign(angles) % (2 * math.pi)
         return float(np.nan_to_num(lags / np.abs(angles), nan=np.inf, posinf=np.inf).min(initial=math.inf))
@@ -129,7 +131,7 @@ class LiftedLoop:
         for step in self._steps:
             covariance = carried(step.state, covariance)
         power = matrices.cycle_matrix(self.phases, self.curvature, self.delay)
-        for _ in range(_DOUBLINGS):
+        for _ in range(MOST_DOUBLINGS):
             if np.abs(power).max() > np.finfo(float).eps:
                 covariance, power = covariance + power @ covariance @ power.conj().T, power @ power
         variances: list[complex] = []

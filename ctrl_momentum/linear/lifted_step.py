@@ -12,8 +12,8 @@ from ctrl_momentum.linear.formulas import response
 _VALUES_AT_ONCE = 2**18
 # The response is followed until what is left of its error is under any level that a figure asks about.
 _NEGLIGIBLE = response.LEAST_OVERSHOOT / 10
-# A rate that a float can tell from 1 is spent within 2⁶⁰ periods.
-_MOST_DOUBLINGS = 60
+#: A rate that a float can tell from 1 is spent within 2⁶⁰ periods.
+MOST_DOUBLINGS = 60
 
 
 def over_one_period(steps: list[Array]) -> tuple[Array, Array]:
@@ -88,11 +88,11 @@ class LiftedStep:
     def _horizon(self) -> int:
         scale = np.abs(self._iterates).sum(axis=1).max() / abs(self.final_value)
         power = self._matrix
-        for doublings in range(_MOST_DOUBLINGS):
+        for doublings in range(MOST_DOUBLINGS):
             if scale * (np.abs(power) @ np.abs(self._rest)).max() < _NEGLIGIBLE:
                 return 2**doublings + 1
             power = power @ power
-        return 2**_MOST_DOUBLINGS
+        return 2**MOST_DOUBLINGS
 
     def _look(self, first: int, end: int, count: int) -> tuple[Array, Array, int]:
         """The steps and errors of about `count` of the periods from `first` to before `end`, and their stride."""

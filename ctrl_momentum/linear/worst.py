@@ -41,8 +41,7 @@ def worst_margins(method: Method, curvatures: Any, delay: int = 0) -> Margins:
 
     few = not is_range(spectrum) and len(spectrum.curvatures) <= _FEW_MARGINS
     if spectrum.least > 0:
-        edges = top.stable_curvatures()
-        gain = margins(min(beside(spectrum, edges).tolist(), key=lambda size: gain_margin_within(edges, size)))
+        gain = margins(_with_least_gain_margin(top, spectrum))
     else:
         edges = np.r_[-top.at(-1.0).stable_curvatures(), 0, top.at(1.0).stable_curvatures()]
         values = spectrum.samples() if few else beside(spectrum, edges)
@@ -66,6 +65,12 @@ def _margins_of_any_rule(loop: FeedbackLoop, spectrum: Spectrum) -> Margins:
     return Margins(gain.gain, phase.phase, delay, phase.crossover, gain.stable_factors)
 
 
+def _with_least_gain_margin(loop: FeedbackLoop, spectrum: Spectrum) -> float:
+    """That curvature of a positive spectrum. Every loop at a positive curvature has the same stable ranges."""
+    edges = loop.stable_curvatures()
+    return min(beside(spectrum, edges).tolist(), key=lambda size: gain_margin_within(edges, size))
+
+
 def _weak_curvatures(loop: FeedbackLoop, spectrum: Spectrum) -> Array:
     a, n, _ = loop.coefficients
     weak = np.empty(2 * capacity(len(a), loop.delay))
@@ -86,8 +91,7 @@ def worst_loop(loop: FeedbackLoop, spectrum: Spectrum, name: str) -> FeedbackLoo
         return math.inf if math.isnan(value) else -value if name.endswith("margin") else value
 
     if name == "gain_margin" and spectrum.is_real and spectrum.least > 0:
-        edges = loop.at(1.0).stable_curvatures()
-        return at(min(beside(spectrum, edges).tolist(), key=lambda size: gain_margin_within(edges, size)))
+        return at(_with_least_gain_margin(loop.at(1.0), spectrum))
     if not is_range(spectrum) and (not spectrum.is_real or len(spectrum.curvatures) <= _SAMPLES):
         return at(max(spectrum.samples().tolist(), key=badness))
     # These figures peak sharply only where a pole nears the circle, so the slowest curvature is tried as well.

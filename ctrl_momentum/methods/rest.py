@@ -34,16 +34,13 @@ def state_at_rest(method: "Method", x0: Array) -> State:
 def _levels(method: "Method", step: Step) -> list[Any]:
     """Each further state's multiple of x at rest: 0 for a velocity, 1 for a previous iterate."""
     count = len(method.states)
-    if method.period == 1:
-        if not any(np.any(np.abs(entry) > 0) for entry in _column(method, step, 0, 0)[1:]):
-            return [0.0] * (count - 1)
-        changes = [_change(method, step, 0)]
-    else:
-        changes = [_change(method, step, 0)]
-        # A rule may read its coefficients from a table that ends.
-        with contextlib.suppress(LookupError, ArithmeticError, RecursionError):
-            for k in range(1, method.period) if method.period else _STEPS_LOOKED_AT[1:]:
-                changes.append(_change(method, step, k))
+    if method.period == 1 and not any(np.any(np.abs(entry) > 0) for entry in _column(method, step, 0, 0)[1:]):
+        return [0.0] * (count - 1)
+    changes = [_change(method, step, 0)]
+    # A rule may read its coefficients from a table that ends.
+    with contextlib.suppress(LookupError, ArithmeticError, RecursionError):
+        for k in range(1, method.period) if method.period else _STEPS_LOOKED_AT[1:]:
+            changes.append(_change(method, step, k))
     changes = list(np.broadcast_arrays(*changes))
     others = np.concatenate([change[..., 1:, :] for change in changes], axis=-2)
     inverse = np.linalg.pinv(others[..., 1:])

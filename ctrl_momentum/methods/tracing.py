@@ -222,15 +222,8 @@ def _limit(method: Method) -> Realization:
     name, advice = type(method).__name__, "analyse one step, as feedback_loop(method, k=100) does"
     try:
         with np.errstate(all="ignore"):
-            for k in (0, *(16**power for power in range(15))):
-                # A pause of the machine does not come twice in a row.
-                if all(
-                    _seconds_to_trace(method, k) > _PATIENCE * (1 + math.prod(grid_shape(method)) / 1e4)
-                    for _ in range(2)
-                ):
-                    raise NotLinearError(
-                        f"a step of {name} takes longer as k grows, so its limit is not known; {advice}"
-                    )
+            if _slows_down(method):
+                raise NotLinearError(f"a step of {name} takes longer as k grows, so its limit is not known; {advice}")
             limit, *others = (trace_step(method, k) for k in (_FAR, _FAR - 1, _FAR + 1, _FAR + 2, _FAR // 1009))
             trace_step(method, _FarStep(_FAR))
     except _Repeats:
@@ -250,6 +243,14 @@ def _limit(method: Method) -> Realization:
     if not np.any(limit.B):
         raise NotLinearError(f"the step of {name} fades to zero as k grows, so its limit closes no loop; {advice}")
     return limit
+
+
+def _slows_down(method: Method) -> bool:
+    """Whether a step at ever larger k comes to take too long, so that one at `_FAR` would never end."""
+    patience = _PATIENCE * (1 + math.prod(grid_shape(method)) / 1e4)
+    steps = (0, *(16**power for power in range(15)))
+    # A pause of the machine does not come twice in a row.
+    return any(all(_seconds_to_trace(method, k) > patience for _ in range(2)) for k in steps)
 
 
 def _seconds_to_trace(method: Method, k: int) -> float:

@@ -15,7 +15,6 @@ from ctrl_momentum.problems.jacobians import (
     acts_symmetric,
     is_symmetric,
     jacobian_spectrum,
-    matrix_of,
     require_small_game,
 )
 from ctrl_momentum.problems.line_search import downhill_length, shortening_length
@@ -26,6 +25,7 @@ from ctrl_momentum.problems.spectrum import (
     Spectrum,
     dense_spectrum,
     extreme_spectrum,
+    matrix_of,
 )
 
 # Differences that are worse than this straddle a kink, and say nothing of the problem's precision elsewhere.

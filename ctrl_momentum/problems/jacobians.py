@@ -13,11 +13,6 @@ MAX_GAME_UNKNOWNS = 2000
 _SAFETY = 10
 
 
-def matrix_of(product: Product, size: int) -> Array:
-    """The matrix that `product` multiplies by."""
-    return np.array([product(unit) for unit in np.eye(size)]).T
-
-
 def is_symmetric(matrix: Array, precision: float, errors: Array | None = None) -> bool:
     """Whether the asymmetry is within the entries' `errors`, and a `precision` that is relative to the largest."""
     sizes = np.sqrt(np.abs(np.diag(matrix)))

@@ -126,9 +126,14 @@ def diagonal_spectrum(diagonal: Array) -> Spectrum:
     return Spectrum(ascending(diagonal[diagonal != 0]), flat=int((diagonal == 0).sum()))
 
 
+def matrix_of(product: Product, size: int) -> Array:
+    """The matrix that `product` multiplies by."""
+    return np.array([product(unit) for unit in np.eye(size)]).T
+
+
 def symmetric_matrix(product: Product, size: int) -> Array:
     """The Hessian that `product` multiplies by, with the asymmetry of round-off averaged out."""
-    matrix = np.array([product(unit) for unit in np.eye(size)])
+    matrix = matrix_of(product, size)
     return (matrix + matrix.T) / 2
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled.availability import numba_is_available
 from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.linear.spectral import is_range, local_rate, mode_rates, moving_modes
+from ctrl_momentum.linear.matrices import rates
+from ctrl_momentum.linear.spectral import is_range, local_rate, moving_modes
 from ctrl_momentum.linear.worst import worst_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Oracle, bind, is_built_in
 from ctrl_momentum.methods.realization import is_single_loop
 from ctrl_momentum.methods.tracing import is_traceable, trace_all
+from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.spectrum import Spectrum, ascending
 from ctrl_momentum.runs.batched import measure_rows
 from ctrl_momentum.runs.eligibility import kernel_takes_run
@@ -104,7 +106,8 @@ def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, 
         scaled = Spectrum(ascending(factor * spectrum.curvatures), complete=spectrum.complete)
         values = _worst_figure(method, job.metric, scaled, delay)
     elif route is Route.MATRICES:
-        values = np.max([mode_rates(method, factor * np.array(c), delay) for c in spectrum.samples()], axis=0)
+        phases = visible_phases(method)
+        values = np.max([rates(phases, factor * np.array(c), delay) for c in spectrum.samples()], axis=0)
     else:
         values = predict_grid(method, grid, job.metric, spectrum, factor, delay, compiled, stop)
     return np.broadcast_to(values, shape)
