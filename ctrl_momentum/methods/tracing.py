@@ -136,7 +136,8 @@ def trace_all(method: Method, exact: bool = False) -> Traced:
     steps = [trace_step(method, k, exact=exact) for k in range(special + method.period)]
     _require_a_call(method, steps[special:])
     if not exact:
-        _require_pure(method, special, steps[special])
+        for k, step in enumerate(steps):
+            _require_pure(method, k, step)
     return Traced(steps[:special], steps[special:])
 
 

@@ -68,6 +68,13 @@ def test_a_rule_that_counts_its_steps_in_secret_gets_no_certificate():
         cm.feedback_loop(secret)
 
 
+def test_a_random_step_late_in_the_period_is_not_frozen_into_a_model():
+    rng = np.random.default_rng(0)
+    jittery = one_state(lambda x, gradient, k: x - (rng.random() if k == 2 else 0.5) * gradient(x), period=3)
+    with pytest.raises(cm.NotLinearError, match="from one call to the next"):
+        cm.feedback_loop(jittery)
+
+
 def test_an_average_of_all_iterates_has_no_step_limit_of_zero():
     @dataclass(frozen=True)
     class Averaged(cm.Method):
