@@ -43,6 +43,7 @@ from .methods.catalog import METHODS
 from .methods.equivalence import equivalent, momentum_form
 from .methods.filters import AggregatedMomentum, Compensator, PIDOptimizer, QuasiHyperbolic
 from .methods.frameworks import framework_arguments, framework_call, from_torch
+from .methods.games import Extragradient, OptimisticGradient
 from .methods.groups import ParameterGroups
 from .methods.momentum import (
     GeneralMomentum,
@@ -56,6 +57,7 @@ from .methods.momentum import (
 from .methods.realization import Realization
 from .methods.schedules import cosine_decay, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
+from .methods.splitting import FISTA, DouglasRachford, ProximalGradient, ProximalPoint
 from .methods.tracing import is_linear, trace
 from .methods.varying import Chebyshev, CyclicHeavyBall
 from .networks.problem import TorchProblem
@@ -84,6 +86,7 @@ from .synthesis.textbook import PIDGains, from_controller, from_pid, pid_gains, 
 from .training.monitor import Monitor, TrainingRecord
 
 __all__ = [
+    "FISTA",
     "METHODS",
     "Adam",
     "AdamW",
@@ -102,7 +105,9 @@ __all__ = [
     "Design",
     "Diagnosis",
     "DoubleWell",
+    "DouglasRachford",
     "EnsembleComparison",
+    "Extragradient",
     "FeedbackLoop",
     "FrequencyResponse",
     "FrozenAdam",
@@ -131,6 +136,7 @@ __all__ = [
     "NotLinearError",
     "Objective",
     "OptaxSGD",
+    "OptimisticGradient",
     "PIDGains",
     "PIDOptimizer",
     "ParameterGroups",
@@ -139,6 +145,8 @@ __all__ = [
     "PoleMap",
     "PolygonBowl",
     "Problem",
+    "ProximalGradient",
+    "ProximalPoint",
     "Quadratic",
     "QuasiHyperbolic",
     "RMSprop",
