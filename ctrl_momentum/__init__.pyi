@@ -11,10 +11,13 @@ from .checks import InputError, MissingExtraError, NoMinimizerError, NotLinearEr
 from .comparison.api import compare
 from .comparison.ensemble import EnsembleComparison
 from .comparison.frozen import FrozenModel, frozen_model
-from .comparison.observed import RateEstimate, estimate_rate, observe
+from .comparison.rows import Row
+from .comparison.side_by_side import SideBySide
 from .comparison.single_run import Comparison
 from .comparison.tracking import Tracking, track
 from .comparison.trend import Trend
+from .experiments.api import Measured, MeasuredMargins, measure
+from .experiments.observed import RateEstimate, estimate_rate, observe
 from .files.data import read_data
 from .files.hessians import read_hessian
 from .files.logs import read_log, read_trajectory
@@ -119,6 +122,8 @@ __all__ = [
     "LogisticRegression",
     "Margins",
     "MeanSquaredError",
+    "Measured",
+    "MeasuredMargins",
     "Method",
     "MissingExtraError",
     "Monitor",
@@ -147,7 +152,9 @@ __all__ = [
     "RestartedNesterov",
     "RobustMomentum",
     "Rosenbrock",
+    "Row",
     "Run",
+    "SideBySide",
     "SoftmaxRegression",
     "Spectrum",
     "StabilityRegion",
@@ -190,6 +197,7 @@ __all__ = [
     "load_sweep",
     "local_rate",
     "max_step_size",
+    "measure",
     "momentum_form",
     "noise_model",
     "noise_tradeoff",

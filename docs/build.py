@@ -17,9 +17,10 @@ DOCS = Path(__file__).parent
 SIMULATIONS = DOCS.parent / "simulations"
 #: The names that most users need, by task. They come first, and are left out of their topics.
 ESSENTIALS = {
+    "Set the model against the real optimizer": ("compare", "feedback_loop", "measure"),
     "Choose a method": ("GradientDescent", "HeavyBall", "Nesterov", "TorchSGD", "Adam", "Method", "from_torch"),
     "State a problem": ("Quadratic", "LeastSquares", "Objective", "read_data", "TorchProblem"),
-    "Run it, and see its loop": ("simulate", "feedback_loop", "pole_map", "compare", "max_step_size"),
+    "Run it, and see its limits": ("simulate", "pole_map", "max_step_size"),
     "Find out what to set": ("diagnose", "diagnose_log", "tune", "Monitor"),
     "Map, prove and design": ("sweep", "certify", "design"),
 }
@@ -33,6 +34,7 @@ TOPICS = {
     "noise": "Noise and step limits",
     "limits": "Noise and step limits",
     "comparison": "Model against actual",
+    "experiments": "Model against actual",
     "sweeps": "Sweeps",
     "certificates": "Certificates",
     "synthesis": "Design",

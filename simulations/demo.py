@@ -1,26 +1,25 @@
-"""The main job: the lecture's problem and real data, each with its poles, margins and real run."""
+"""The main job: python-control's figures beside the real optimizer's, on real data. Then two reports."""
 
 import sys
 
-import margins
-import poles_against_beta
-import real_data
-import step_responses
-import zig_zag
-from stage import OUTPUT, dataset, save
+import side_by_side
+from stage import OUTPUT, dataset
 
 import ctrl_momentum as cm
 
 
 def main() -> None:
-    for script in (zig_zag, poles_against_beta, margins, step_responses, real_data):
-        save(script.run)
+    method, diabetes = cm.HeavyBall(0.5, 0.9), cm.LeastSquares(*dataset("diabetes"))
+    comparison = cm.compare(method, diabetes)
+    print(f"{method} on the diabetes data, {diabetes}\n")
+    print(comparison.table.drop(columns="note").to_string())
+    print("\nSaved", cm.save_figure(side_by_side.figure_of(comparison), OUTPUT / "side_by_side.png"))
     cases = {
         "lecture": cm.assess(cm.HeavyBall.optimal(0.01, 1), cm.Quadratic([1, 0.01]), x0=[0.01, 1]),
-        "diabetes": cm.assess(cm.HeavyBall(0.5, 0.9), cm.LeastSquares(*dataset("diabetes"))),
+        "diabetes": cm.assess(method, diabetes),
     }
-    for name, found in cases.items():
-        print(f"\n{found}\n{found.explanation[0]}\nOpen {cm.write_report(found, OUTPUT / name)}")
+    for name, assessment in cases.items():
+        print(f"Open {cm.write_report(assessment, OUTPUT / name)}")
     print("\nFor your own data: ctrl-momentum report --data FILE.csv --target COLUMN --standardize --out output/mine")
 
 

@@ -139,3 +139,18 @@ LINEAR = [
     cm.FrozenAdam(0.2, 0.6, 0.1),
     FourState(0.1),
 ]
+
+
+@dataclass(frozen=True)
+class Untraceable(cm.Method):
+    """The momentum family, with a clip that the tracer refuses."""
+
+    step_size: float
+    beta: float = 0.0
+    gamma: float = 0.0
+    states = ("x", "x_prev")
+
+    def update(self, state, gradient):
+        x, x_prev = state
+        move = x - x_prev
+        return x + self.beta * move - self.step_size * gradient(x + self.gamma * move).clip(-1, 1), x

@@ -20,6 +20,8 @@ ONLY_NUMPY = with_imports_refused(
     "package not in {*sys.stdlib_module_names, 'numpy', 'lazy_loader', 'ctrl_momentum'}"
     " and not package.startswith('_sysconfigdata')"
 )
+# python-control's figures differ from the formulas' by round-off, and have tests of their own.
+BY_FORMULAS = "import sys; sys.modules['control'] = None\n"
 PREAMBLE = """
 import numpy as np
 import ctrl_momentum as cm
@@ -124,7 +126,7 @@ def test_a_worker_without_numba_computes_a_compiled_plan(monkeypatch, metric, ex
 
 
 def test_the_rules_their_figures_and_small_jobs_need_only_numpy():
-    bare, full = values_of(SMALL, ONLY_NUMPY), values_of(SMALL)
+    bare, full = values_of(SMALL, ONLY_NUMPY), values_of(SMALL, BY_FORMULAS)
     assert bare.keys() == full.keys()
     for name, expected in full.items():
         np.testing.assert_array_equal(bare[name], expected, err_msg=name)

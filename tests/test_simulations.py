@@ -33,7 +33,9 @@ def test_a_number_off_the_theory_is_flagged(stage, capsys):
     assert "DIFFERS" in capsys.readouterr().out
 
 
-def test_the_demo_writes_both_reports(stage):
+def test_the_demo_prints_one_table_and_writes_both_reports(stage, capsys):
     importlib.import_module("demo").main()
+    printed = capsys.readouterr().out
+    assert (printed.count("predicted"), printed.count("True  python-control")) == (1, 9)
     assert "At the edge" in (stage.OUTPUT / "lecture/report.html").read_text()
     assert "0.948683" in (stage.OUTPUT / "diabetes/report.html").read_text()

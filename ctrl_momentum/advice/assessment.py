@@ -3,19 +3,24 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from ctrl_momentum.advice.case import Case
 from ctrl_momentum.advice.measurement import Measurement
+from ctrl_momentum.advice.pairing import side_by_side_of
 from ctrl_momentum.advice.prediction import Prediction
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.advice.verdict import Verdict
 from ctrl_momentum.advice.wording import Words
+from ctrl_momentum.comparison.side_by_side import SideBySide
 from ctrl_momentum.linear.loop import FeedbackLoop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.problems.regression import LeastSquares
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.runs.source import GradientSource
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 # On a quadratic the model is exact, so its verdict needs no more than a token run.
@@ -48,6 +53,7 @@ class Assessment(Result):
     terrain: CurvatureSurvey
     source: GradientSource
     steps: int | None
+    by_formulas: bool = dataclasses.field(default=False, kw_only=True)
     shown = (
         *("method", "problem", "loss", "verdict", "stable"),
         *("predicted_rate", "observed_rate", "certified_rate", "agrees"),
@@ -56,8 +62,13 @@ class Assessment(Result):
     stored = (
         *("explanation", "notes", "outcome", "model", "delay", "batch_size", "noise", "period", "flat_directions"),
         *("negative_directions", "curvature_uncertainty", "max_step_at_start", "max_step_at_minimizer"),
-        *("predicted_floor", "observed_floor", "fixed_point_shift", "scope"),
+        *("predicted_floor", "observed_floor", "fixed_point_shift", "scope", "side_by_side"),
     )
+
+    @property
+    def formulas(self) -> Self:
+        """The same assessment without python-control's figures, for a display that must be quick."""
+        return dataclasses.replace(self, by_formulas=True)
 
     @cached_property
     def case(self) -> Case:
@@ -67,7 +78,7 @@ class Assessment(Result):
     @cached_property
     def prediction(self) -> Prediction:
         """What the linear model says."""
-        return Prediction(self.case, lent=self.measurement)
+        return Prediction(self.case, lent=self.measurement, by_formulas=self.by_formulas)
 
     @cached_property
     def measurement(self) -> Measurement:
@@ -85,7 +96,7 @@ class Assessment(Result):
         # The frameworks' squared error is twice the textbooks', which can change the verdict on a step.
         problem = self.problem.other_convention()
         survey, source = CurvatureSurvey(problem, self.terrain.start), dataclasses.replace(self.source, problem=problem)
-        return Words(self._verdict, Assessment(self.method, survey, source, _TOKEN_STEPS)._verdict)
+        return Words(self._verdict, Assessment(self.method, survey, source, _TOKEN_STEPS).formulas._verdict)
 
     problem = _from("case", Case.problem)
     loss = _from("case", Case.loss)
@@ -124,6 +135,16 @@ class Assessment(Result):
 
     headline = _from("_words", Words.headline)
     explanation = _from("_words", Words.explanation)
+
+    @cached_property
+    def side_by_side(self) -> SideBySide:
+        """Each predicted figure beside the measured one. The experiments are made when its rows are asked for."""
+        return side_by_side_of(self.prediction, self.measurement)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """Those rows as a table, like `Comparison.table`."""
+        return self.side_by_side.table
 
     def loop(self, curvature: float) -> FeedbackLoop | None:
         """The model's loop at one curvature, if there is a model."""

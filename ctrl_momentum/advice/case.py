@@ -132,6 +132,11 @@ class Case:
         """Whether a run can be set against the method's own model, which takes a minimiser to linearise at."""
         return self.has_own_model and self.survey.has_minimizer
 
+    @property
+    def has_side_by_side(self) -> bool:
+        """Whether there are loops to predict or to measure. A network is judged by real training alone."""
+        return True
+
     @cached_property
     def has_batch_model(self) -> bool:
         """Whether there are mini-batches, and a mean-square model that allows for them."""

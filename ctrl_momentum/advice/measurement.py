@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from ctrl_momentum.advice.case import Case
 from ctrl_momentum.comparison.api import compare_exact, compare_noisy, scheduled_steps, steps_to_show
 from ctrl_momentum.comparison.frozen import FrozenModel, frozen_model
-from ctrl_momentum.comparison.observed import UNKNOWN, observe
 from ctrl_momentum.comparison.single_run import Comparison, swings_above_start
+from ctrl_momentum.experiments.observed import UNKNOWN, observe
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run

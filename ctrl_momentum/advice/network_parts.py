@@ -72,6 +72,10 @@ class NetworkCase(Case):
         return problem.rows_in_a_batch if problem.feed.is_sampled else None
 
     @property
+    def has_side_by_side(self) -> bool:
+        return False
+
+    @property
     def is_comparable(self) -> bool:
         return not self.batch_size and not self.source.random and super().is_comparable
 

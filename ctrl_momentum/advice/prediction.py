@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -19,7 +19,7 @@ from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
 from ctrl_momentum.linear.rest_point import fixed_point, weight_decay
 from ctrl_momentum.linear.step_limit import stable_step_limit
-from ctrl_momentum.linear.worst import worst_margins
+from ctrl_momentum.linear.worst import WeakestLoops, weakest_loops
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT
@@ -52,6 +52,7 @@ class Prediction:
 
     case: Case
     lent: LentModels
+    by_formulas: bool = field(default=False, kw_only=True)
 
     @property
     def curvature_max(self) -> float:
@@ -61,6 +62,9 @@ class Prediction:
     def _model_and_spectrum(self) -> tuple[Method | None, Spectrum]:
         method, survey = self.case.held, self.case.survey
         spectrum = survey.governing
+        if self.case.is_comparable and not self.case.problem.quadratic and weight_decay(method):
+            # Weight decay moves the point of rest, to where the curvature differs.
+            return method, self.case.problem.spectrum(fixed_point(method, self.case.problem, survey.start))
         if self.case.has_own_model:
             return method, spectrum
         if frozen := self.lent.frozen_model:
@@ -160,7 +164,10 @@ class Prediction:
 
     def loop(self, curvature: float) -> FeedbackLoop | None:
         """The model's loop at one curvature, if there is a model."""
-        return feedback_loop(self.model, curvature, self.case.delay) if self.model else None
+        if self.model is None:
+            return None
+        loop = feedback_loop(self.model, curvature, self.case.delay)
+        return loop.formulas if self.by_formulas else loop
 
     @cached_property
     def slowest_loop(self) -> FeedbackLoop | None:
@@ -191,9 +198,15 @@ class Prediction:
         return self.ringing.period if self.ringing else math.inf
 
     @cached_property
+    def weakest(self) -> WeakestLoops | None:
+        """The loops that govern the margins."""
+        loop = self.loop(1.0)
+        return weakest_loops(loop, self.model_spectrum) if loop else None
+
+    @cached_property
     def margins(self) -> Margins:
         """The least margins over all curvatures, with the full batch."""
-        return worst_margins(self.model, self.model_spectrum, self.case.delay) if self.model else _NO_MARGINS
+        return self.weakest.margins if self.weakest else _NO_MARGINS
 
     @property
     def gain_margin(self) -> float:

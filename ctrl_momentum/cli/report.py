@@ -4,7 +4,7 @@ from pathlib import Path
 
 import ctrl_momentum as cm
 from ctrl_momentum.cli.options import Json, MethodOptions, Out, ProblemOptions, RunOptions
-from ctrl_momentum.cli.terminal import show, show_verbatim, working
+from ctrl_momentum.cli.terminal import show, show_columns, show_sentences, show_verbatim, working
 
 
 def report(chosen: MethodOptions, source: ProblemOptions, run: RunOptions, out: Out = None, json: Json = False) -> None:
@@ -18,17 +18,23 @@ def report(chosen: MethodOptions, source: ProblemOptions, run: RunOptions, out: 
 
 def present(assessment: "cm.Assessment", out: Path | None, json: bool) -> None:
     """Print an assessment, and write its files."""
-    from ctrl_momentum.reports.table import table_rows
+    from ctrl_momentum.reports.table import HEADINGS, side_by_side_rows, table_rows
     from ctrl_momentum.results import to_json
 
     with working("Running the optimizer"):
         page = out and cm.write_report(assessment, out)
-        text, rows = (to_json(assessment), []) if json else ("", table_rows(assessment))
-        sentences = assessment.explanation
+        if json:
+            text = to_json(assessment)
+        else:
+            rows, (paired, footnotes) = table_rows(assessment), side_by_side_rows(assessment)
     if json:
         print(text)
         return
-    show(sentences[0], bool(assessment.stable), rows, [*sentences[1:], *assessment.notes])
+    headline, *sentences = assessment.explanation
+    show(headline, bool(assessment.stable), rows)
+    if paired:
+        show_columns(HEADINGS, paired, footnotes)
+    show_sentences([*sentences, *assessment.notes])
     if isinstance(assessment, cm.Diagnosis) and assessment.frameworks:
         show_verbatim("\n".join(["", *assessment.frameworks.values()]))
     if page:

@@ -31,6 +31,22 @@ def show(headline: str, good: bool, rows: Iterable[tuple[str, str]], sentences: 
     for row in rows:
         table.add_row(*row)
     out.print("", table, "", sep="\n")
+    show_sentences(sentences)
+
+
+def show_columns(headings: Iterable[str], rows: Iterable[tuple[str, ...]], footnotes: list[str]) -> None:
+    """A table with headings, and its footnotes."""
+    from rich.table import Column, Table
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, padding=(0, 0, 0, 2))
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+    show_sentences([*(f"  {footnote}" for footnote in footnotes), ""])
+
+
+def show_sentences(sentences: Iterable[str]) -> None:
+    out = console()
     for sentence in sentences:
         out.print(sentence, soft_wrap=not out.is_terminal)
 

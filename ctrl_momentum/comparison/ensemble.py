@@ -3,13 +3,16 @@
 import dataclasses
 import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.comparison.observed import is_conclusive
+from ctrl_momentum.comparison.rows import Row
+from ctrl_momentum.comparison.side_by_side import SideBySide, governing_loops, measured_beside
 from ctrl_momentum.comparison.single_run import observe_run, rates_agree
+from ctrl_momentum.experiments.observed import is_conclusive
+from ctrl_momentum.linear.measures import FORMULAS
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.noise.second_moments import NoiseModel
 from ctrl_momentum.results import Result, result
@@ -17,11 +20,16 @@ from ctrl_momentum.runs.driver import Driver
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.source import Answers
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _WINDOWS = 4
 # Standard errors within which every window falls 99.9 % of the time.
 _SIGMAS = 3.7
 # Steps between two rounds of cloning, and the least rounds that give a rate its error bar.
 _STRIDE, _LEAST_ROUNDS = 5, 40
+# Runs have reached their floor when the model puts their last quarter within this factor of it.
+_NEAR_FLOOR = 1.1
 
 
 @result
@@ -50,11 +58,44 @@ class EnsembleComparison(Result):
         *("method", "predicted_rate", "observed_rate", "uncertainty"),
         *("predicted_floor", "observed_floor", "floor_error", "agrees", "reason"),
     )
-    stored = ("predicted", "actual", "standard_error")
+    stored = ("predicted", "actual", "standard_error", "side_by_side")
 
     @property
     def method(self) -> Method:
         return self.model.method
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """As `Comparison.table`: the mean-square rate and the floor, then the figures without noise."""
+        return self.side_by_side.table
+
+    @cached_property
+    def side_by_side(self) -> SideBySide:
+        source, point = self.model.source, self.model.point
+        if not self.model.is_steady:
+            return SideBySide(self.rows, None, None, None)
+        spectrum = source.problem.spectrum(point)
+        slowest, weakest = governing_loops(self.method, spectrum, source.delay)
+        seen = weakest and measured_beside(slowest, weakest, source.problem, point, spectrum)
+        return SideBySide(self.rows, slowest, weakest, seen or None, "full batch" if source.batch_size else "")
+
+    @property
+    def rows(self) -> tuple[Row, Row]:
+        """The mean-square rate and the floor, predicted and measured."""
+        batches = self.model.source.batch_size
+        scope = f"in mean square, batches of {batches}" if batches else "in mean square"
+        rate = self.predicted_rate, self.observed_rate, self.uncertainty, self.agrees
+        floor = self.predicted_floor, self.observed_floor, self.floor_error
+        is_at_floor = self.model.is_steady and self.model.stable and self._has_settled
+        waiting = "" if is_at_floor else "The runs have not reached a floor."
+        return (
+            Row("rate", *rate, FORMULAS, scope=scope, note="" if self.agrees else self.reason),
+            Row("floor", *floor, self._curves_agree if is_at_floor else None, FORMULAS, scope=scope, note=waiting),
+        )
+
+    @property
+    def _has_settled(self) -> bool:
+        return bool(self._windows[0][-1] < _NEAR_FLOOR * self.predicted_floor)
 
     @property
     def predicted_rate(self) -> float:
@@ -88,7 +129,7 @@ class EnsembleComparison(Result):
         if self.agrees and not self.model.is_steady:
             return "The runs follow the model within their error bars, step by step. No rate or floor is predicted."
         if self.agrees:
-            settled = not self.model.stable or self._windows[0][-1] < 1.1 * self.predicted_floor
+            settled = not self.model.stable or self._has_settled
             return "The runs follow the model within their error bars." + (
                 "" if settled else " They have not reached the floor yet."
             )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.comparison.observed import main_channels, pencil
+from ctrl_momentum.experiments.observed import main_channels, pencil
 from ctrl_momentum.problems.rounding import SINGLE_EPSILON, Digits
 from ctrl_momentum.problems.spectrum import EPSILON
 

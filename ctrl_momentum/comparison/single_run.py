@@ -2,11 +2,16 @@
 
 import math
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.comparison.observed import RateEstimate, is_conclusive, observe, slowest
+from ctrl_momentum.comparison.rows import Row
+from ctrl_momentum.comparison.side_by_side import SideBySide, governing_loops, measured_beside, predicted_rate
+from ctrl_momentum.experiments.observed import RateEstimate, is_conclusive, observe, slowest
+from ctrl_momentum.linear.loop import FeedbackLoop
+from ctrl_momentum.linear.measures import FORMULAS
 from ctrl_momentum.linear.prediction import predict, steps_in_turn
 from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import local_rate
@@ -17,6 +22,9 @@ from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
 from ctrl_momentum.runs.run import Run, distance
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The loss is looked at on this many of a run's late iterates.
 _LATE_LOOKS = 24
@@ -71,7 +79,8 @@ def _observe_by_mode(problem: Problem, point: Array, x: Array, sizes: Array) -> 
 
 @result
 class Comparison(Result):
-    """Model against actual. `plot` draws both errors.
+    """Model against actual. `table` has every figure of both. `plot` draws both errors or, with `kind` as "poles",
+    "bode" or "step", measured points on the predicted curves.
 
     Attributes
     ----------
@@ -92,7 +101,7 @@ class Comparison(Result):
     estimate: RateEstimate
     doubt: str = ""
     scope: str = ""
-    stored = ("point", "predicted_errors", "actual_errors")
+    stored = ("point", "predicted_errors", "actual_errors", "side_by_side")
 
     @property
     def shown(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -102,6 +111,30 @@ class Comparison(Result):
     @property
     def method(self) -> Method:
         return self.run.method
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each figure: predicted, measured, whether they agree, and the prediction's source.
+
+        The experiments are made when it is first asked for.
+        """
+        return self.side_by_side.table
+
+    @cached_property
+    def side_by_side(self) -> SideBySide:
+        """The table's rows, and the loops and experiments behind them."""
+        source = self.run.source
+        held = self.method if source.schedule is None else plan(self.method, source.schedule)(self.run.steps - 1)
+        slowest, weakest = governing_loops(held, self.spectrum, source.delay)
+        seen = weakest and measured_beside(slowest, weakest, source.problem, self.point, self.spectrum)
+        return SideBySide((self.rate_row(slowest),), slowest, weakest, seen or None, self.scope)
+
+    def rate_row(self, slowest: FeedbackLoop | None) -> Row:
+        """This run's rate, beside that of the slowest loop."""
+        rate, source = predicted_rate(slowest) if slowest else (self.predicted_rate, FORMULAS)
+        curvature = slowest.curvature if slowest else math.nan
+        note = "" if self._shows(self.predicted_rate) and self.agrees else self.reason
+        return Row("rate", rate, self.observed_rate, self.uncertainty, self.agrees, source, curvature, self.scope, note)
 
     @property
     def observed_rate(self) -> float:

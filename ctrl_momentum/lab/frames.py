@@ -70,7 +70,7 @@ class Frame:
     @cached_property
     def assessment(self) -> cm.Assessment:
         """The assessment without noise, which is immediate."""
-        return cm.assess(self.method, self.scene.problem, self.options["x0"], STEPS, self.settings.delay)
+        return cm.assess(self.method, self.scene.problem, self.options["x0"], STEPS, self.settings.delay).formulas
 
     @cached_property
     def run(self) -> cm.Run:
@@ -79,7 +79,7 @@ class Frame:
     @cached_property
     def loops(self) -> list[cm.FeedbackLoop]:
         """The loops at the least and the greatest curvature."""
-        return [cm.feedback_loop(self.method, c, self.settings.delay) for c in (self.scene.m, self.scene.L)]
+        return [cm.feedback_loop(self.method, c, self.settings.delay).formulas for c in (self.scene.m, self.scene.L)]
 
     @cached_property
     def cascade(self) -> cm.Cascade | None:
@@ -170,7 +170,9 @@ print("final distance", run.errors[-1])
 
     def slow_figures(self) -> dict[str, Any]:
         """The certificate; and with noise, the verdict and the prediction that take it into account."""
-        assessment = cm.assess(self.method, self.scene.problem, **self.options) if self.noisy else self.assessment
+        assessment = (
+            cm.assess(self.method, self.scene.problem, **self.options).formulas if self.noisy else self.assessment
+        )
         certificate, later = assessment.certificate, {"sentence": assessment.headline}
         proved = (
             "–" if certificate is None else {"counterexample": "none: it can fail"}.get(certificate.status, "unknown")

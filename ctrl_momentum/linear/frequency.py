@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.measures import Margins
+from ctrl_momentum.linear.measures import FORMULAS, Margins
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
 
@@ -22,8 +22,9 @@ class FrequencyResponse(Result):
     frequency: Array
     response: Array
     margins: Margins
+    source: str = FORMULAS
     shown = ("method", "curvature", "margins")
-    stored = ("frequency", "response")
+    stored = ("frequency", "response", "source")
 
     @property
     def decibels(self) -> Array:

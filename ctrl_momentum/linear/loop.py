@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NotLinearError, curvatures_of, number, whole
-from ctrl_momentum.linear import matrices, systems
+from ctrl_momentum.linear import matrices, systems, w_plane
+from ctrl_momentum.linear.control_loop import ControlLoop, control_is_available
 from ctrl_momentum.linear.formulas import margins, polynomials, response
 from ctrl_momentum.linear.frequency import FrequencyResponse
 from ctrl_momentum.linear.lifted_step import sampled_response
 from ctrl_momentum.linear.matrices import quietly
-from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
+from ctrl_momentum.linear.measures import FORMULAS, PYTHON_CONTROL, Margins, StepInfo, StepResponse
 from ctrl_momentum.linear.single_loop import SingleLoop
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.realization import Realization, is_single_loop
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_step
 from ctrl_momentum.methods.transfer import over_period, transfer, without_round_off, zeros_of
-from ctrl_momentum.methods.visible import hidden_poles, visible_phases
+from ctrl_momentum.methods.visible import ON_CIRCLE, hidden_poles, visible_phases
 from ctrl_momentum.results import Result, result
 
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
 
 MAX_DELAY = 500
 MAX_RESPONSE_POINTS = 10_000
+# A delay margin this near to a whole number is that number, at which the loop has a pole on the circle.
+_WHOLE = 1e-9
+# Whole delays are tried up to this length, where the poles of one take about ten milliseconds.
+_LONGEST_TRIED_DELAY = 100
 
 
 def _steps(count: float) -> float:
@@ -73,6 +78,9 @@ class FeedbackLoop(Result):
 
     Its systems and figures hold the modes that a run can show. The rest are its `hidden_poles`. A periodic rule's
     systems take one period as their step. With a complex curvature they hold real parts, then imaginary ones.
+
+    A single loop's poles, margins, step figures and frequency response come from python-control, as far as it reaches.
+    Each names its `source`. `formulas` is the same loop with every figure from this package's own formulas.
     """
 
     method: Method
@@ -81,6 +89,8 @@ class FeedbackLoop(Result):
     #: The rule's steps over one period.
     phases: list[Realization]
     k: int | None = None
+    by_formulas: bool = False
+    stored = ("poles_source",)
 
     @property
     def shown(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -109,6 +119,16 @@ class FeedbackLoop(Result):
         return dataclasses.replace(self, curvature=complex(curvature) if curvature.imag else float(curvature.real))
 
     @cached_property
+    def formulas(self) -> "FeedbackLoop":
+        """The same loop without python-control's figures, for a search or a display that must be quick."""
+        return dataclasses.replace(self, by_formulas=True)
+
+    @cached_property
+    def _control(self) -> ControlLoop | None:
+        is_asked = self.is_single and not self.by_formulas and control_is_available()
+        return ControlLoop(self._single) if is_asked else None
+
+    @cached_property
     def _figures(self) -> "SingleLoop | LiftedLoop":
         if self.is_single:
             return SingleLoop(self.method, self.k, self.rule, self.curvature, self.delay)
@@ -132,6 +152,30 @@ class FeedbackLoop(Result):
         """A single open loop from its exact polynomials. `control.tf(loop.open)` invents zeros if there is a delay."""
         a, n, _ = self.coefficients
         return systems.transfer_function(self.curvature * without_round_off(n), without_round_off(a), self.delay)
+
+    @cached_property
+    def w_plane(self) -> "TransferFunction":
+        """A single open loop as a continuous system, with z = (1 + w)/(1 − w). On this `control.margin` is right.
+
+        Its frequency ν is ω = 2·atan(ν) rad/step. Where the gain margin is read at z = −1, a far pole and zero
+        that all but cancel bring that crossover in from infinity. They hold only if the loop is `stable`.
+
+        Examples
+        --------
+        >>> import control
+        >>> gain, phase, *_ = control.margin(cm.feedback_loop(cm.HeavyBall(0.1, 0.9)).w_plane)
+        >>> print(f"{gain:.5f} {phase:.5f}")
+        38.00000 18.19487
+        """
+        if (states := self.rule.order + self.delay) > w_plane.MOST_STATES:
+            raise InputError(
+                f"with {states} states, the delay's included, this loop's polynomials are too long for control.margin; "
+                f"the limit is {w_plane.MOST_STATES}. Use `margins`"
+            )
+        polynomials = ControlLoop(self._single).polynomials_in_w(self.delay)
+        highest = w_plane.value_at_infinity(*polynomials)
+        is_limit = math.isclose(-highest * self.margins.stable_factors[1], 1)
+        return (w_plane.with_last_crossover if is_limit else w_plane.in_w_plane)(*polynomials)
 
     @cached_property
     def closed(self) -> "StateSpace":
@@ -159,10 +203,17 @@ class FeedbackLoop(Result):
     @cached_property
     def poles(self) -> Array:
         """The closed loop's poles, slowest first. A periodic rule's are per step: roots of those of `closed`."""
-        per_step = matrices.poles_per_step(
-            matrices.multipliers(self.phases, self.curvature, self.delay), len(self.phases)
-        )
-        return per_step.astype(complex)[np.lexsort((-per_step.imag, -np.abs(per_step)))]
+        if self._control:
+            poles = self._control.poles
+        else:
+            multipliers = matrices.multipliers(self.phases, self.curvature, self.delay)
+            poles = matrices.poles_per_step(multipliers, len(self.phases))
+        return poles.astype(complex)[np.lexsort((-poles.imag, -np.abs(poles)))]
+
+    @property
+    def poles_source(self) -> str:
+        """Where `poles` come from: "python-control", or "formulas"."""
+        return PYTHON_CONTROL if self._control else FORMULAS
 
     @cached_property
     def hidden_poles(self) -> Array:
@@ -218,6 +269,8 @@ class FeedbackLoop(Result):
     @cached_property
     def margins(self) -> Margins:
         """Gain, phase and delay margins."""
+        if self._control and self._control.margins:
+            return self._control.margins
         if isinstance(self._figures, SingleLoop) and self._figures.too_crowded:
             raise InputError(
                 f"{self.method} has slow poles too close together for its margins to be found in floating point; "
@@ -230,6 +283,19 @@ class FeedbackLoop(Result):
             (phase, crossover), delay = self._figures.phase_margin, self._figures.delay_margin
         return Margins(gain, float(phase), float(delay), float(crossover), factors)
 
+    @cached_property
+    def max_delay(self) -> float:
+        """The most whole steps of further delay that the loop survives, each of them; NaN if it is unstable."""
+        if not math.isfinite(margin := self.margins.delay):
+            return margin
+        survived = max(math.ceil(margin * (1 - _WHOLE)) - 1, 0)
+        # A whole step can jump over a short range of unstable delays, and some margins count whole steps already.
+        while (delay := self.delay + survived + 1) * len(self.rule.ports) <= _LONGEST_TRIED_DELAY:
+            if not matrices.rates(self.phases, self.curvature, delay) < 1 - ON_CIRCLE:
+                return survived
+            survived += 1
+        return max(survived, int(margin) * (len(self.phases) > 1))
+
     def _gain_margin(self) -> tuple[float, tuple[float, ...]]:
         size = abs(self.curvature)
         if size == 0:
@@ -241,9 +307,9 @@ class FeedbackLoop(Result):
             return float(margins.gain_margin_within(edges, size)), tuple(factors)
 
     def figure(self, name: str) -> float:
-        """One of the figures that `sweep` maps, by its name there, at no more than its own cost."""
+        """One of the figures that `sweep` maps, by its name there, by formulas and at only its own cost."""
         if name in StepInfo.shown:
-            return getattr(self.step_info(), name)
+            return getattr(self._searched_step_info(), name)
         if name == "gain_margin":
             return self._gain_margin()[0]
         with quietly():
@@ -276,6 +342,9 @@ class FeedbackLoop(Result):
 
     def step_info(self) -> StepInfo:
         """The figures of merit of the iterate's response when the minimiser jumps by 1."""
+        return (self._control and self._control.step_info) or self._searched_step_info()
+
+    def _searched_step_info(self) -> StepInfo:
         if np.isnan(self.final_value) or self.final_value == 0:
             return StepInfo(math.inf, math.inf, math.nan, math.nan, self.final_value)
         peak, height = self._search(response.PEAK, response.LEAST_OVERSHOOT)
@@ -296,8 +365,12 @@ class FeedbackLoop(Result):
         info = self.step_info()
         if steps is None:
             steps = int(max(1.5 * info.settling_steps, 10)) if info.settling_steps < math.inf else 40
+        steps = whole("steps", steps, least=1)
+        iterates = self._control.step_response(steps) if self._control and steps <= MAX_RESPONSE_POINTS else None
+        if iterates is not None:
+            return StepResponse(self.method, self.curvature, np.arange(steps + 1), iterates, info, PYTHON_CONTROL)
         with quietly():
-            sampled = sampled_response(self._closed_steps, whole("steps", steps, least=1), MAX_RESPONSE_POINTS)
+            sampled = sampled_response(self._closed_steps, steps, MAX_RESPONSE_POINTS)
         return StepResponse(self.method, self.curvature, *sampled, info)
 
     def frequency_response(self, points: int = 600) -> FrequencyResponse:
@@ -308,10 +381,14 @@ class FeedbackLoop(Result):
         resonances = np.abs(np.angle(1 + offsets))
         omega = np.r_[omega, np.linspace(0, math.pi, 16 * self.delay + points // 6), resonances]
         omega = np.unique(omega[omega >= slowest / 30])
-        return FrequencyResponse(self.method, self.curvature, omega, self.open_at(omega), self.margins)
+        return FrequencyResponse(
+            self.method, self.curvature, omega, self.open_at(omega), self.margins, self.poles_source
+        )
 
     def open_at(self, omega: Any) -> Array:
         """The open loop's value at frequencies in rad/step."""
+        if self._control:
+            return self._control.open_at(np.ravel(omega)).reshape(np.shape(omega))[()]
         a, n, _ = self.coefficients
         rest, offset = np.empty(len(a)), np.expm1(1j * np.asarray(omega))
         count = polynomials.divide_integrators(a, rest)
@@ -324,6 +401,8 @@ class FeedbackLoop(Result):
         """The greatest 1/|1 + L|: the inverse of the Nyquist curve's distance from −1. Infinite if unstable."""
         if not self.stable:
             return math.inf
+        if not self.by_formulas:
+            return self.formulas.sensitivity_peak
         omega = self.frequency_response().frequency
         clearance = np.r_[np.inf, np.abs(1 + self.open_at(omega)), np.inf]
         dips = np.flatnonzero((clearance[1:-1] <= clearance[:-2]) & (clearance[1:-1] <= clearance[2:]))

@@ -4,6 +4,9 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
 
+#: Where a figure can come from. Formulas serve grids and searches, and loops past python-control's reach.
+PYTHON_CONTROL, FORMULAS = "python-control", "formulas"
+
 
 @result
 class Margins(Result):
@@ -21,6 +24,8 @@ class Margins(Result):
         The frequency of the phase margin, in rad/step.
     stable_factors
         The range of factors on the gradient, nearest to 1, over which the loop is stable.
+    source
+        "python-control", or "formulas".
     """
 
     gain: float
@@ -28,8 +33,9 @@ class Margins(Result):
     delay: float
     crossover: float
     stable_factors: tuple[float, ...]
+    source: str = FORMULAS
     shown = ("gain", "phase", "delay")
-    stored = ("crossover", "stable_factors")
+    stored = ("crossover", "stable_factors", "source")
 
 
 @result
@@ -46,6 +52,8 @@ class StepInfo(Result):
         The steps from first reaching 10 % to first reaching 90 %.
     peak_step
         The step of the overshoot, or NaN if there is none.
+    source
+        "python-control", or "formulas".
     """
 
     overshoot: float
@@ -53,7 +61,9 @@ class StepInfo(Result):
     rise_steps: float
     peak_step: float
     final_value: float
+    source: str = FORMULAS
     shown = ("overshoot", "settling_steps", "rise_steps", "peak_step", "final_value")
+    stored = ("source",)
 
 
 @result
@@ -65,5 +75,6 @@ class StepResponse(Result):
     steps: Array
     x: Array
     info: StepInfo
+    source: str = FORMULAS
     shown = ("method", "curvature", "info")
-    stored = ("steps", "x")
+    stored = ("steps", "x", "source")

@@ -43,7 +43,7 @@ class SingleLoop:
     """`rule` is the traced `method`, or its step `k`. The members are those of `LiftedLoop`."""
 
     def __init__(self, method: Method, k: int | None, rule: Realization, curvature: float, delay: int) -> None:
-        self.method, self.k, self.curvature, self.delay = method, k, curvature, delay
+        self.method, self.k, self.rule, self.curvature, self.delay = method, k, rule, curvature, delay
         polynomials = transfer(rule)
         self.coefficients = np.array(
             [polynomials.denominator, polynomials.to_query, polynomials.to_iterate], dtype=float
@@ -66,7 +66,7 @@ class SingleLoop:
         return self._precise.rate if self.too_crowded and self._precise else self._roots[0]
 
     @property
-    def _exact_rule(self) -> Realization:
+    def exact_rule(self) -> Realization:
         return minimal(self.method).phases[0] if self.k is None else trace_step(self.method, self.k, exact=True)
 
     @cached_property
@@ -74,8 +74,13 @@ class SingleLoop:
         """Whether a pole is at exactly 1 whatever the curvature, which rounding may put just inside the circle."""
         if any(map(polynomials.value_at_one, self.coefficients[:2])):
             return False
-        exact = transfer(self._exact_rule)
+        exact = transfer(self.exact_rule)
         return not sum(exact.denominator) and not sum(exact.to_query)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether slow poles lie so close together that floats cannot follow the step response."""
+        return self._precise is not None
 
     @property
     def too_crowded(self) -> bool:
@@ -90,7 +95,7 @@ class SingleLoop:
         with quietly():
             if not poles.crowded(a, n, *loop):
                 return None
-            return PreciseStep(self._exact_rule, *loop)
+            return PreciseStep(self.exact_rule, *loop)
 
     @property
     def stable_sizes(self) -> Array:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ctrl_momentum.linear.formulas import bands
 from ctrl_momentum.linear.formulas.margins import capacity, gain_margin_within
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.matrices import quietly
-from ctrl_momentum.linear.measures import Margins
+from ctrl_momentum.linear.measures import FORMULAS, Margins
 from ctrl_momentum.linear.spectral import as_spectrum, beside, is_range, slowest_mode
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -22,6 +22,20 @@ _FEW_MARGINS = 8
 _SAMPLES, _ZOOMS = 17, 6
 
 
+class WeakestLoops(NamedTuple):
+    """The loop at the curvature where each margin is least."""
+
+    gain: FeedbackLoop
+    phase: FeedbackLoop
+    delay: FeedbackLoop
+
+    @property
+    def margins(self) -> Margins:
+        gain, phase, delay = (loop.margins for loop in self)
+        source = gain.source if gain.source == phase.source == delay.source else FORMULAS
+        return Margins(gain.gain, phase.phase, delay.delay, phase.crossover, gain.stable_factors, source)
+
+
 def worst_margins(method: Method, curvatures: Any, delay: int = 0) -> Margins:
     """Each margin at the curvature where it is least. `curvatures` is as for `local_rate`.
 
@@ -30,39 +44,43 @@ def worst_margins(method: Method, curvatures: Any, delay: int = 0) -> Margins:
     >>> round(cm.worst_margins(cm.HeavyBall.optimal(0.01, 1.0), [0.01, 1.0]).gain, 6)
     1.01
     """
-    spectrum = as_spectrum(curvatures)
-    top = feedback_loop(method, spectrum.greatest, delay)
-    if not (top.is_single and spectrum.is_real):
-        return _margins_of_any_rule(top, spectrum)
+    return weakest_loops(feedback_loop(method, delay=delay), as_spectrum(curvatures)).margins
 
+
+def weakest_loops(loop: FeedbackLoop, spectrum: Spectrum) -> WeakestLoops:
+    """`loop`, moved to each curvature that governs a margin. The formulas search for those."""
+    top = loop.formulas.at(spectrum.greatest)
+    search = _weakest_curvatures if top.is_single and spectrum.is_real else _weakest_curvatures_of_any_rule
+    return WeakestLoops(*map(functools.cache(loop.at), search(top, spectrum)))
+
+
+def _weakest_curvatures(top: FeedbackLoop, spectrum: Spectrum) -> tuple[float, float, float]:
     @functools.cache
     def margins(curvature: float) -> Margins:
         return top.at(curvature).margins
 
     few = not is_range(spectrum) and len(spectrum.curvatures) <= _FEW_MARGINS
     if spectrum.least > 0:
-        gain = margins(_with_least_gain_margin(top, spectrum))
+        for_gain = _with_least_gain_margin(top, spectrum)
     else:
         edges = np.r_[-top.at(-1.0).stable_curvatures(), 0, top.at(1.0).stable_curvatures()]
         values = spectrum.samples() if few else beside(spectrum, edges)
-        gain = min(map(margins, values.tolist()), key=lambda loop: loop.gain)
-    if gain.gain < 1:
-        return Margins(gain.gain, math.nan, math.nan, math.nan, gain.stable_factors)
-    values = spectrum.samples() if few else beside(spectrum, _weak_curvatures(top, spectrum))
-    candidates = [margins(curvature) for curvature in values.tolist()]
+        for_gain = min(values.tolist(), key=lambda curvature: margins(curvature).gain)
+    if margins(for_gain).gain < 1:
+        return for_gain, for_gain, for_gain
+    candidates = (spectrum.samples() if few else beside(spectrum, _weak_curvatures(top, spectrum))).tolist()
     # NaN is a loop on the edge of stability.
-    phase = min(candidates, key=lambda loop: np.nan_to_num(loop.phase, nan=-1.0))
-    least_delay = float(np.min([loop.delay for loop in candidates]))
-    return Margins(gain.gain, phase.phase, least_delay, phase.crossover, gain.stable_factors)
+    for_phase = min(candidates, key=lambda curvature: np.nan_to_num(margins(curvature).phase, nan=-1.0))
+    for_delay = min(candidates, key=lambda curvature: np.nan_to_num(margins(curvature).delay, nan=-1.0))
+    return for_gain, for_phase, for_delay
 
 
-def _margins_of_any_rule(loop: FeedbackLoop, spectrum: Spectrum) -> Margins:
-    gain = worst_loop(loop, spectrum, "gain_margin").margins
-    if gain.gain < 1:
-        return Margins(gain.gain, math.nan, math.nan, math.nan, gain.stable_factors)
-    phase = worst_loop(loop, spectrum, "phase_margin").margins
-    delay = worst_loop(loop, spectrum, "delay_margin").figure("delay_margin")
-    return Margins(gain.gain, phase.phase, delay, phase.crossover, gain.stable_factors)
+def _weakest_curvatures_of_any_rule(loop: FeedbackLoop, spectrum: Spectrum) -> tuple[Any, Any, Any]:
+    gain = worst_loop(loop, spectrum, "gain_margin")
+    if gain.figure("gain_margin") < 1:
+        return gain.curvature, gain.curvature, gain.curvature
+    phase, delay = (worst_loop(loop, spectrum, name) for name in ("phase_margin", "delay_margin"))
+    return gain.curvature, phase.curvature, delay.curvature
 
 
 def _with_least_gain_margin(loop: FeedbackLoop, spectrum: Spectrum) -> float:

@@ -63,7 +63,8 @@ def title(ax: Axes, question: str, subject: Any = "") -> None:
 
 def next_colour(ax: Axes) -> str:
     """A colour that no labelled line on `ax` has yet."""
-    return CYCLE[len(ax.get_legend_handles_labels()[0]) % len(CYCLE)]
+    curves = [handle for handle in ax.get_legend_handles_labels()[0] if handle.get_linestyle() != "None"]  # type: ignore[attr-defined]
+    return CYCLE[len(curves) % len(CYCLE)]
 
 
 def legend(ax: Axes, **options: Any) -> None:

@@ -12,22 +12,37 @@ from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, RED, drawing, legend, 
 
 @drawing.register
 def _frequency(bode: FrequencyResponse, ax: Axes, kind: str = "bode") -> None:
-    subject = f"{bode.method} at λ = {bode.curvature:.4g}"
     if one_of("kind", kind, ("bode", "nyquist")) == "bode":
-        title(ax, "How much gain and phase are to spare?", subject)
-        _bode(bode, ax)
+        draw_bode(bode, ax)
     else:
-        title(ax, "How close does the loop pass to −1?", subject)
+        title(ax, "How close does the loop pass to −1?", _subject(bode))
         nyquist(bode, ax)
         legend_below(ax)
 
 
-def _bode(bode: FrequencyResponse, upper: Axes) -> None:
+def _subject(bode: FrequencyResponse) -> str:
+    return f"{bode.method} at λ = {bode.curvature:.4g}"
+
+
+def bode_axes(upper: Axes) -> tuple[Axes, Axes]:
+    """Split the axes into one for the gain and one for the phase."""
     place = upper.get_subplotspec()
     assert place is not None
     halves = place.subgridspec(2, 1)
     upper.set_subplotspec(halves[0])
     lower = upper.figure.add_subplot(halves[1], sharex=upper)
+    upper.set(ylabel="gain (dB)")
+    upper.tick_params(labelbottom=False)
+    lower.set(xlabel="frequency (rad/step)", ylabel="phase (degrees)")
+    for ax in (upper, lower):
+        ax.grid(alpha=0.3)
+    return upper, lower
+
+
+def draw_bode(bode: FrequencyResponse, ax: Axes) -> tuple[Axes, Axes]:
+    """The Bode plot with the margins marked. Returns the axes of the gain and of the phase."""
+    title(ax, "How much gain and phase are to spare?", _subject(bode))
+    upper, lower = bode_axes(ax)
     omega, margins, degrees = bode.frequency, bode.margins, bode.degrees
     upper.semilogx(omega, bode.decibels, color=BLUE)
     lower.semilogx(omega, degrees, color=BLUE)
@@ -44,12 +59,9 @@ def _bode(bode: FrequencyResponse, upper: Axes) -> None:
         lower.plot([at, at], [360 * math.floor(phase / 360) + 180, phase], color=GREEN, lw=2.5, label=label)
         upper.axvline(at, color=GREEN, lw=0.8, ls=":")
         legend(lower, loc="lower left")
-    upper.set(ylabel="gain (dB)")
-    upper.tick_params(labelbottom=False)
     span = (max(min(degrees.min(), -180), -540) - 30, degrees.max() + 10)
-    lower.set(xlabel="frequency (rad/step)", ylabel="phase (degrees)", xlim=(omega[0], 1.15 * math.pi), ylim=span)
-    for ax in (upper, lower):
-        ax.grid(alpha=0.3)
+    lower.set(xlim=(omega[0], 1.15 * math.pi), ylim=span)
+    return upper, lower
 
 
 def nyquist(bode: FrequencyResponse, ax: Axes) -> None:

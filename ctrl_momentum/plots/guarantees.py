@@ -47,7 +47,7 @@ def _profile(method: Method, m: float, L: float, delay: int, ax: Axes) -> None:
 
 def _circle_criterion(certificate: Certificate, method: Method, ax: Axes) -> None:
     curve, kappa = (
-        feedback_loop(method, certificate.L, certificate.delay).frequency_response(2000).response,
+        feedback_loop(method, certificate.L, certificate.delay).formulas.frequency_response(2000).response,
         certificate.L / certificate.m,
     )
     disc = Circle((-(kappa + 1) / 2, 0), (kappa - 1) / 2, color=ORANGE, alpha=0.45, lw=0, label="disc from −L/m to −1")

@@ -13,6 +13,7 @@ from ctrl_momentum.comparison.tracking import Tracking
 from ctrl_momentum.linear.measures import StepResponse
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import BLUE, GREY, RED, drawing, legend, literal, next_colour, title
+from ctrl_momentum.plots.measured import KINDS
 from ctrl_momentum.problems.slices import plane
 from ctrl_momentum.results import readable
 from ctrl_momentum.runs.conditions import Conditions
@@ -95,7 +96,10 @@ def _path(run: Run, ax: Axes, name: str) -> None:
 
 
 @drawing.register
-def _comparison(comparison: Comparison, ax: Axes) -> None:
+def _comparison(comparison: Comparison, ax: Axes, kind: str = "error") -> None:
+    if one_of("kind", kind, ("error", *KINDS)) in KINDS:
+        drawing(comparison.side_by_side, ax, kind=kind)
+        return
     steps, source = comparison.run.kept_steps, comparison.run.source
     real = _with_rate("real run", "observed rate", comparison.observed_rate)
     label = _with_rate("linear model", "local rate", comparison.predicted_rate) + f"\n{comparison.scope}" * bool(

@@ -1,6 +1,7 @@
 """The figures of a report."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import SIZE
+from ctrl_momentum.plots.measured import draw_open_loop, draw_poles, draw_step
 
 NAMES = (
     "convergence",
@@ -101,12 +103,14 @@ def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
     spectrum, delay = assessment.model_spectrum, assessment.delay
     # A game's curvatures do not lie along a line, so there are no maps over their range.
     m, L = (spectrum.least, spectrum.greatest) if spectrum.is_real else spectrum.samples()[[0, -1]].tolist()
+    measured_at = assessment.side_by_side.measured_at
     momentum, count = model.momentum_name(), 100 if delay < 20 else 25
     is_quick = delay * len(feedback_loop(model).rule.ports) <= _MAX_MAPPED_DELAY
     if is_quick:
         if momentum:
-            poles = pole_map(model, assessment.slowest[1], delay, **{momentum: np.linspace(0, 0.99, count)})
-            yield Panel("pole-map", "The slowest mode's poles. Inside the circle is stable.", poles.plot)
+            slow = feedback_loop(model, assessment.slowest[1], delay)
+            caption = "The slowest mode's poles. Inside the circle is stable."
+            yield Panel("pole-map", caption, partial(draw_poles, slow, measured_at(slow.curvature)))
         if spectrum.is_real:
             span = np.geomspace(m, L, count) if 0 < m < L else np.linspace(min(m, 0), max(L, 0) or 1, count)
             yield Panel("root-locus", "Each curvature has poles of its own.", pole_map(model, span, delay).plot)
@@ -117,14 +121,16 @@ def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
     def step_responses(ax: Any) -> None:
         steps = max(int(loop.step_response().steps[-1]) for loop in loops)
         for loop in loops:
-            loop.step_response(steps).plot(ax)
+            draw_step(loop, measured_at(loop.curvature), ax, steps)
 
     yield Panel("step", "The least and the greatest curvature. The grey band is ±2 %.", step_responses)
     if not spectrum.is_real:
         return
     if L and loops[-1].is_single:
         response = loops[-1].frequency_response()
-        yield Panel("bode", "The open loop at the greatest curvature.", response.plot)
+        yield Panel(
+            "bode", "The open loop at the greatest curvature.", partial(draw_open_loop, loops[-1], measured_at(L))
+        )
         yield Panel("nyquist", "The same loop in the complex plane.", lambda ax: response.plot(ax, kind="nyquist"))
     if momentum and model.step_name() and L > 0 and is_quick:
         caption = "The worse of the least and the greatest positive curvature."

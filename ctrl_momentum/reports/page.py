@@ -10,7 +10,7 @@ from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.files.output import check_writable, write_files
 from ctrl_momentum.plots.canvas import render
 from ctrl_momentum.reports.figures import NAMES, panels
-from ctrl_momentum.reports.table import table_rows
+from ctrl_momentum.reports.table import HEADINGS, side_by_side_rows, table_rows
 from ctrl_momentum.results import to_json
 
 
@@ -24,10 +24,14 @@ def write_report(found: Assessment, folder: str | os.PathLike[str]) -> Path:
     out = Path(folder)
     check_folder(out)
     images = [(panel, render(panel.paint, panel.size)) for panel in panels(found)]
+    paired, footnotes = side_by_side_rows(found)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("ctrl_momentum.reports", "."), autoescape=True)
     page = templates.get_template("page.html").render(
         assessment=found,
         rows=table_rows(found),
+        headings=HEADINGS,
+        paired=paired,
+        footnotes=footnotes,
         figures=[(panel, base64.b64encode(image).decode()) for panel, image in images],
     )
     files = {out / f"{panel.name}.png": image for panel, image in images}

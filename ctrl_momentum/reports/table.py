@@ -1,14 +1,54 @@
-"""The rows of an assessment's table."""
+"""An assessment's two tables, as text: its facts, and each predicted figure beside the measured one."""
 
 import math
 
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.network import NetworkAssessment
 from ctrl_momentum.advice.wording import loss_words
+from ctrl_momentum.comparison.rows import Row
 from ctrl_momentum.results import readable
 
 #: A label, a value and what follows the value.
 Figure = tuple[str, float, str]
+HEADINGS = ("", "Predicted", "Measured", "Agrees", "Source")
+_LABELS = {
+    "rate": "Rate of the run (per step)",
+    "floor": "Floor (mean squared distance)",
+    "pole_modulus": "Slowest pole's modulus",
+    "pole_angle": "Slowest pole's angle (rad)",
+    "gain_margin": "Gain margin (×)",
+    "phase_margin": "Phase margin (°)",
+    "crossover": "Crossover (rad/step)",
+    "max_delay": "Longest delay (steps)",
+    "overshoot": "Slowest mode's overshoot (%)",
+    "settling_steps": "Slowest mode's settling (steps)",
+}
+_AGREES = {True: "yes", False: "NO", None: "–"}
+
+
+def side_by_side_rows(assessment: Assessment) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The cells under `HEADINGS`, and footnotes: what the figures hold for, and why any is missing or differs."""
+    rows = assessment.side_by_side.rows
+    remarks = [(f"{row.scope.capitalize()}." * bool(row.scope), row.note) for row in rows]
+    footnotes = list(dict.fromkeys(remark for pair in remarks for remark in pair if remark))
+    marks = ["".join(f"[{footnotes.index(remark) + 1}]" for remark in pair if remark) for pair in remarks]
+    cells = [_cells(row, mark) for row, mark in zip(rows, marks, strict=True)]
+    return cells, [f"[{number}] {footnote}" for number, footnote in enumerate(footnotes, 1)]
+
+
+def _cells(row: Row, marks: str) -> tuple[str, ...]:
+    label = f"{_LABELS[row.figure]} {marks}".strip()
+    measured = _value(row.measured) + _error(row.measured, row.uncertainty)
+    return label, _value(row.predicted), measured, _AGREES[row.agrees], row.source or "–"
+
+
+def _value(value: float) -> str:
+    return "–" if math.isnan(value) else readable(value)
+
+
+def _error(value: float, error: float, digits: int = 6) -> str:
+    """An error that is under the last digit shown is no news."""
+    return f" ± {error:.2g}" if value and math.inf > error > 10.0**-digits * abs(value) else ""
 
 
 def table_rows(assessment: Assessment) -> list[tuple[str, str]]:
@@ -28,13 +68,8 @@ def table_rows(assessment: Assessment) -> list[tuple[str, str]]:
 
 
 def _curvatures(assessment: Assessment) -> str:
-    def with_error(end: float, error: float) -> str:
-        # An error that is under the last digit shown is no news.
-        return f"{end:.7g}" + (f" ± {error:.2g}" if error > 1e-7 * abs(end) else "")
-
-    least, greatest = map(
-        with_error, (assessment.curvature_min, assessment.curvature_max), assessment.curvature_uncertainty
-    )
+    ends = zip((assessment.curvature_min, assessment.curvature_max), assessment.curvature_uncertainty, strict=True)
+    least, greatest = (f"{end:.7g}{_error(end, error, digits=7)}" for end, error in ends)
     spectrum = assessment.terrain.spectrum
     if not spectrum.is_real:
         return spectrum.span
@@ -44,30 +79,13 @@ def _curvatures(assessment: Assessment) -> str:
 def _loop_figures(assessment: Assessment) -> list[Figure]:
     full = ", full batch" if assessment.batch_size else ""
     in_batches = f", batches of {assessment.batch_size}" if assessment.case.has_batch_model else full
-    in_mean_square = (
-        f", in mean square{in_batches}" if assessment.batch_size and assessment.measurement.noise_model else full
-    )
     spectrum = assessment.terrain.spectrum
-    figures = [
+    return [
         ("Condition number", spectrum.condition_number if spectrum.settled else math.nan, ""),
-        ("Local rate, predicted", assessment.predicted_rate, f" per step{in_mean_square}"),
-        ("Observed rate", assessment.observed_rate, " per step"),
         (f"Certified rate{full}", assessment.certified_rate or math.nan, " per step, in the worst case"),
-        (f"Gain margin{full}", assessment.gain_margin, "×"),
-        (f"Phase margin{full}", assessment.phase_margin, "°"),
         (f"Delay margin{full}", assessment.delay_margin, " steps"),
         (f"Largest stable step{in_batches}", assessment.max_step_size, ""),
-        ("Predicted floor", assessment.predicted_floor, " (mean squared distance)"),
-        ("Observed floor", assessment.observed_floor, ""),
     ]
-    loop = assessment.prediction.slowest_loop
-    if loop and loop.stable:
-        info = loop.step_info()
-        figures += [
-            (f"Slowest mode's overshoot{full}", info.overshoot, " %"),
-            (f"Slowest mode's settling{full}", info.settling_steps, " steps"),
-        ]
-    return figures
 
 
 def _network_figures(assessment: NetworkAssessment) -> list[Figure]:

@@ -269,4 +269,4 @@ def _tabulate(coefficients: list[Any], grid: tuple[int, ...]) -> tuple[Array, Ar
 
 def _single_figure(method: Method, metric: str, loop: Any, curvature: float) -> float:
     """A step figure from `feedback_loop`, which turns to long decimals for crowded poles."""
-    return getattr(feedback_loop(method, curvature, loop[3]).step_info(), metric)
+    return feedback_loop(method, curvature, loop[3]).figure(metric)

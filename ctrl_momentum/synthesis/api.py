@@ -198,9 +198,9 @@ def _demanded_margin(spec: Specification, method: Method, memory: int | None) ->
 def _local_figures(spec: Specification, method: Method, loops: list[FeedbackLoop]) -> dict[str, float]:
     """The worst of each figure over the quadratics in [m, L]."""
     figures = {
-        "gain_margin": min(loop.margins.gain for loop in loops),
-        "phase_margin": min(loop.margins.phase for loop in loops),
-        "overshoot": max(loop.step_info().overshoot for loop in loops),
+        "gain_margin": min(loop.figure("gain_margin") for loop in loops),
+        "phase_margin": min(loop.figure("phase_margin") for loop in loops),
+        "overshoot": max(loop.figure("overshoot") for loop in loops),
         "noise_variance": max(loop.noise_variance for loop in loops),
     }
     # A demand must hold between the samples too. The gain margin is least at an end of the range, which is a sample.

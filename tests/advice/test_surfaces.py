@@ -48,7 +48,8 @@ def test_rates_near_one_agree_only_if_their_distances_from_one_do(marks):
 def test_with_mini_batches_the_map_shows_their_limit_and_the_rest_is_labelled(diabetes):
     found = cm.assess(cm.HeavyBall(0.1, 0.9), diabetes, batch_size=4)
     for label, _ in table_rows(found):
-        assert ("full batch" in label) == bool(re.search("margin|Slowest|Certified", label))
+        assert ("full batch" in label) == bool(re.search("margin|Certified", label))
+    assert all(("full batch" in row.scope) == (row.figure not in ("rate", "floor")) for row in found.side_by_side.rows)
     for panel in panels(found):
         ax = plt.figure().add_subplot()
         panel.paint(ax)

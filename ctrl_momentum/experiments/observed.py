@@ -17,7 +17,7 @@ from ctrl_momentum.results import Result, result
 #: An estimate can be judged by if its uncertainty is under this share of |1 − rate|.
 _CONCLUSIVE_SHARE = 0.1
 #: Poles are ranked by their modulus less this many uncertainties, so that a spurious one does not pass for the slowest.
-_CAUTION = 2
+CAUTION = 2
 #: Residuals are capped for that ranking, so that poles whose residuals are infinite still rank by modulus.
 _MAX_RESIDUAL = 1e6
 
@@ -130,7 +130,7 @@ def observe(iterates: Any, sizes: Array | None = None) -> RateEstimate:
 def slowest(estimates: Iterable[RateEstimate]) -> RateEstimate:
     """The estimate that is surest to be slow."""
     known = [estimate for estimate in estimates if not math.isnan(estimate.rate)]
-    return max(known, key=lambda estimate: estimate.rate - _CAUTION * estimate.uncertainty, default=UNKNOWN)
+    return max(known, key=lambda estimate: estimate.rate - CAUTION * estimate.uncertainty, default=UNKNOWN)
 
 
 def _moves_and_floors(iterates: Any, sizes: Array | None) -> tuple[Array, Array]:
@@ -193,18 +193,18 @@ def main_channels(moves: Array, floors: Array, most: int = _MAX_CHANNELS) -> Arr
     scales = np.abs(moves[steps]).max(axis=1) + _CLEAR_LEVEL * floors[steps]
     sample = moves[steps] / scales[:, None]
     # The sample has few rows and may have very many columns, so its directions come from the small Gram matrix.
-    strengths, mixes = np.linalg.eigh(sample @ sample.T)
+    strengths, mixes = np.linalg.eigh(sample @ sample.conj().T)
     significant = strengths[-channels:] > _LEAST_STRENGTH * strengths[-1]
-    directions = mixes[:, -channels:][:, significant].T @ sample
+    directions = mixes[:, -channels:][:, significant].conj().T @ sample
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    return moves @ directions.T
+    return moves @ directions.conj().T
 
 
 def _slowest_fit(moves: Array, floors: Array) -> RateEstimate:
     poles, residuals = pencil(moves, floors)
     if not len(poles):
         return UNKNOWN
-    surely_above = np.abs(poles) - _CAUTION * np.minimum(residuals, _MAX_RESIDUAL)
+    surely_above = np.abs(poles) - CAUTION * np.minimum(residuals, _MAX_RESIDUAL)
     index = int(np.argmax(surely_above))
     upper_pole = complex(poles[index].real, abs(poles[index].imag))
     return RateEstimate(upper_pole, float(residuals[index]))
@@ -224,8 +224,8 @@ def pencil(moves: Array, floors: Array) -> tuple[Array, Array]:
     if not rank:
         return np.empty(0), np.empty(0)
     basis = left[:, :rank]
-    next_basis = next_hankel @ right[:rank].T / singular[:rank]
-    poles, shapes = np.linalg.eig(basis.T @ next_basis)
+    next_basis = next_hankel @ right[:rank].conj().T / singular[:rank]
+    poles, shapes = np.linalg.eig(basis.conj().T @ next_basis)
     if rank == len(hankel):
         # With as many modes as rows, any data would fit.
         return poles.astype(complex), np.full(rank, math.inf)

@@ -1,0 +1,1 @@
+"""Experiments on real runs. Nothing here sees a matrix of the rule, so they can check the linear model."""

@@ -1,0 +1,161 @@
+"""What a rule does with small signals, found by feeding it made-up gradients: is it linear, steady and elementwise?"""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ctrl_momentum.checks import Array
+from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.spectrum import EPSILON
+from ctrl_momentum.runs.driver import Driver
+from ctrl_momentum.runs.source import Answers, GradientSource
+
+#: Experiments start at the first size, and may grow to the second. Both are under any clipping level in real use, and
+#: the second is near enough to Adam's epsilon to show that Adam is not linear. Powers of two scale without round-off.
+SMALL, LARGEST = 2.0**-100, 2.0**-30
+#: The steps that a rule may treat specially at its start, as PyTorch does the first.
+SPECIAL_STEPS = 2
+#: A rule that mixes coordinates is measured on its whole Jacobian, which has at most this many rows.
+MOST_MIXED_UNKNOWNS = 500
+# A rule is linear if its responses add up to this share, which lets it work in single precision.
+_LINEAR = 1e-5
+# Two responses that a rule should compute alike match to this many roundings. Less would hide a slow schedule.
+_ROUNDINGS = 1e3
+# The longest period that is looked for in a rule that declares none, and the steps of each probe: twice that.
+_LONGEST_PERIOD, _STEPS = 32, 64
+# A rule that is made for vectors of one length raises one of these on any other.
+_WRONG_LENGTH = (ValueError, IndexError, TypeError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """`refusal` says why the rule has no poles or margins to measure, or is "".
+
+    An `elementwise` rule does the same to each coordinate of a vector of any length. One that `leaks` moves with no
+    gradient, as under weight decay. `calls` is the most that a step makes.
+    """
+
+    refusal: str = ""
+    elementwise: bool = False
+    leaks: bool = False
+    period: int = 1
+    calls: int = 1
+    round_off: float = EPSILON
+
+    @property
+    def further_calls(self) -> int:
+        """The calls of a period after the first. Each can open a narrow range of unstable gains below the limit."""
+        return self.period * self.calls - 1
+
+
+class _SearchesLine(Exception):
+    """The rule has asked the problem for its step, so it cannot be probed apart from one."""
+
+
+class _Script(Problem):
+    """Answers every call of a step with `slope`, wherever it is made, and adds up the points that are asked about."""
+
+    quadratic = rowwise = True
+
+    def __init__(self, slope: Array) -> None:
+        self.slope, self.asked, self.calls = slope, np.zeros(len(slope)), 0
+
+    def gradient(self, x: Array) -> Array:
+        self.asked, self.calls = self.asked + x, self.calls + 1
+        return self.slope.copy()
+
+    def resolvent(self, point: Array, length: Any) -> Array:
+        return point - length * self.gradient(point)
+
+    def line_search(self, x: Array, direction: Array) -> float:
+        raise _SearchesLine
+
+
+@dataclass
+class _Probe:
+    method: Method
+    first_step: int
+    most_calls: int = 0
+    round_off: float = EPSILON
+
+    def is_same(self, response: Array, expected: Array) -> bool:
+        return _misfit(response, expected) < _ROUNDINGS * self.round_off
+
+    def response(self, signal: Array) -> Array:
+        """The iterate and the points asked about at each step. The first row is the start, and the rest are slopes."""
+        script, seen = _Script(signal[1]), []
+
+        def note(k: int, state: State) -> None:
+            seen.append([np.array(state[0], dtype=float), script.asked])
+            self.most_calls = max(self.most_calls, script.calls)
+            script.slope, script.asked, script.calls = signal[(len(seen) + 1) % len(signal)], 0 * script.asked, 0
+
+        answers = Answers(GradientSource(script), signal.shape[1])
+        answers.clock.k = self.first_step
+        Driver(self.method, answers, self.method.start(signal[0].copy())).run(self.first_step + len(signal) - 1, note)
+        return np.array(seen)
+
+    def is_elementwise(self, signal: Array, response: Array) -> bool:
+        """Whether the coordinates respond the same in another order, and beside a stranger."""
+        shuffled = np.column_stack([signal[::-1, 0], signal[:, ::-1], signal[::-1, -1]])
+        with contextlib.suppress(*_WRONG_LENGTH):
+            return self.is_same(self.response(shuffled)[..., -2:0:-1], response)
+        return False
+
+    def period(self, signal: Array) -> int | None:
+        """The least shift in time that only shifts the response."""
+
+        def shifted(steps: int) -> Array:
+            idle = SPECIAL_STEPS + steps
+            return self.response(np.vstack([np.zeros((1 + idle, signal.shape[1])), signal]))[idle:]
+
+        declared = self.method.period or 1
+        if declared > 1:
+            return declared
+        unshifted = shifted(0)
+        shifts = range(1, _LONGEST_PERIOD + 1)
+        return next((steps for steps in shifts if self.is_same(shifted(steps), unshifted)), None)
+
+
+def _misfit(response: Array, expected: Array) -> float:
+    gap = np.abs(response - expected).max()
+    return float(np.nan_to_num(gap / np.abs(expected).max(), nan=np.inf)) if gap else 0.0
+
+
+def behaviour_of(method: Method, dimension: int, first_step: int = 0) -> Behaviour:
+    """Probe `method` on vectors of this length, from this step on."""
+    probe = _Probe(method, first_step)
+    steps = max(_STEPS, 2 * (method.period or 1))
+    signals = np.random.default_rng(0).uniform(-1, 1, (2, 1 + steps, min(dimension, MOST_MIXED_UNKNOWNS)))
+    too_large = Behaviour(f"it does not treat all coordinates alike, and there are over {MOST_MIXED_UNKNOWNS}")
+    with np.errstate(all="ignore"):
+        try:
+            moves = probe.response(SMALL * np.vstack([0 * signals[0, 0], signals[0, 1:]])) / SMALL
+        except _SearchesLine:
+            return Behaviour("its line search makes the step depend on the problem")
+        except _WRONG_LENGTH:
+            if dimension <= MOST_MIXED_UNKNOWNS:
+                raise
+            return too_large
+        # A start that is much further out than the slopes move the iterate would hide what they do.
+        signals[:, 0] *= np.fmin(np.abs(moves).max(), 1) or 1
+        behaviour = _probed(probe, *signals)
+    return behaviour if behaviour.refusal or behaviour.elementwise or dimension <= MOST_MIXED_UNKNOWNS else too_large
+
+
+def _probed(probe: _Probe, one: Array, other: Array) -> Behaviour:
+    small = probe.response(SMALL * one)
+    summed = small / SMALL + probe.response(LARGEST * other) / LARGEST
+    if not _misfit(probe.response(LARGEST * (one + other)) / LARGEST, summed) < _LINEAR:
+        return Behaviour("it is not linear even in the smallest gradients, so its response depends on their size")
+    # At the small size, only round-off keeps the response from tripling with the signal.
+    probe.round_off = max(_misfit(probe.response(3 * SMALL * one), 3 * small) / len(one), EPSILON)
+    if (period := probe.period(SMALL * one)) is None:
+        return Behaviour("it changes with time")
+    at_rest = np.vstack([SMALL * one[0], 0 * one[1:]])
+    leaks = not probe.is_same(probe.response(at_rest)[:, 0], at_rest[0])
+    is_elementwise = probe.is_elementwise(SMALL * one, small)
+    return Behaviour("", is_elementwise, leaks, period, max(probe.most_calls, 1), probe.round_off)
