@@ -19,7 +19,7 @@ from .comparison.trend import Trend
 from .experiments.api import Measured, MeasuredMargins, measure
 from .experiments.observed import RateEstimate, estimate_rate, observe
 from .files.data import read_data
-from .files.hessians import read_hessian
+from .files.hessians import read_hessian, read_jacobian
 from .files.logs import read_log, read_trajectory
 from .limits import (
     NoiseTradeoff,
@@ -30,6 +30,7 @@ from .limits import (
     stability_region,
     step_limits,
 )
+from .linear.complex_region import ComplexRegion, complex_region
 from .linear.double_loop import Cascade, cascade
 from .linear.frequency import FrequencyResponse
 from .linear.locus import PoleMap, pole_map
@@ -60,7 +61,7 @@ from .methods.momentum import (
 from .methods.realization import Realization
 from .methods.schedules import cosine_decay, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
-from .methods.splitting import FISTA, DouglasRachford, ProximalGradient, ProximalPoint
+from .methods.splitting import FISTA, DouglasRachford, ProjectedMomentum, ProximalGradient, ProximalPoint
 from .methods.tracing import is_linear, trace
 from .methods.varying import Chebyshev, CyclicHeavyBall
 from .networks.problem import TorchProblem
@@ -68,6 +69,8 @@ from .noise.second_moments import NoiseModel, noise_model
 from .plots.canvas import save_figure
 from .problems.base import Problem
 from .problems.classification import LogisticRegression, SoftmaxRegression
+from .problems.composite import Composite
+from .problems.game import Game
 from .problems.landscapes import CycleTrap, DoubleWell, Rosenbrock
 from .problems.objective import Objective
 from .problems.polygon import PolygonBowl
@@ -75,6 +78,7 @@ from .problems.quadratic import Quadratic
 from .problems.regression import LeastSquares, MeanSquaredError
 from .problems.slices import Plane, plane
 from .problems.spectrum import Spectrum
+from .problems.terms import L1, Box
 from .reports.animation import animate
 from .reports.page import write_report
 from .runs.conditions import Conditions
@@ -90,17 +94,21 @@ from .training.monitor import Monitor, TrainingRecord
 
 __all__ = [
     "FISTA",
+    "L1",
     "METHODS",
     "Adam",
     "AdamW",
     "AggregatedMomentum",
     "Assessment",
+    "Box",
     "Cascade",
     "Certificate",
     "CertificateMap",
     "Chebyshev",
     "Comparison",
     "Compensator",
+    "ComplexRegion",
+    "Composite",
     "Conditions",
     "Counterexample",
     "CycleTrap",
@@ -115,6 +123,7 @@ __all__ = [
     "FrequencyResponse",
     "FrozenAdam",
     "FrozenModel",
+    "Game",
     "GeneralMomentum",
     "Gradient",
     "GradientDescent",
@@ -150,6 +159,7 @@ __all__ = [
     "PoleMap",
     "PolygonBowl",
     "Problem",
+    "ProjectedMomentum",
     "ProximalGradient",
     "ProximalPoint",
     "Quadratic",
@@ -185,6 +195,7 @@ __all__ = [
     "certificate_map",
     "certify",
     "compare",
+    "complex_region",
     "cosine_decay",
     "damping_curve",
     "design",
@@ -217,6 +228,7 @@ __all__ = [
     "pole_map",
     "read_data",
     "read_hessian",
+    "read_jacobian",
     "read_log",
     "read_trajectory",
     "save_figure",

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
+from ctrl_momentum.linear.active_set import require_loops
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import closed_size
-from ctrl_momentum.linear.spectral import as_spectrum, local_rate, mode_rates
+from ctrl_momentum.linear.spectral import as_spectrum, local_rate, mode_rates, spectrum_for
 from ctrl_momentum.linear.step_limit import stable_step_limit
 from ctrl_momentum.methods.base import Method, single, with_step
 from ctrl_momentum.methods.tracing import trace_all
@@ -83,6 +84,8 @@ class NoiseTradeoff(Result):
 def noise_tradeoff(methods: Method | Sequence[Method], curvatures: Any, delay: int = 0) -> NoiseTradeoff:
     """Speed against noise floor, as each method's step grows from small to its stability limit."""
     methods = (methods,) if isinstance(methods, Method) else tuple(methods)
+    for method in methods:
+        require_loops(method, curvatures)
     spectrum = as_spectrum(curvatures)
     modes = spectrum.samples()
     modes = np.unique(modes[np.linspace(0, len(modes) - 1, 9).astype(int)])
@@ -125,8 +128,8 @@ def stability_region(
     step, momentum = single(method).step_name(), method.momentum_name()
     if step is None or momentum is None:
         raise InputError(f"{type(method).__name__} has no step size and momentum to map; use sweep()")
-    if not as_spectrum(curvatures).is_real:
-        raise InputError("complex curvatures have no two extremes to map the rate at; use sweep()")
+    if not spectrum_for(method, curvatures).is_real:
+        raise InputError("complex curvatures have no two extremes to map the rate at; use sweep() or complex_region()")
     spectrum = as_spectrum(curvatures).positive()
     size = closed_size(trace_all(method).cycle, delay)
     count = int(np.clip(400 / size, 12, 160))

@@ -115,6 +115,7 @@ def _surveyed(
 ) -> tuple[CurvatureSurvey, GradientSource]:
     source = GradientSource(as_problem(problem), **named)
     scheduled_names(method, source.schedule)
+    problem.check_method(method)
     return CurvatureSurvey(problem, source.first_point(method, x0)).completed(), source
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.comparison.api import scheduled_steps
+from ctrl_momentum.linear.active_set import why_coupled
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.spectral import slowest_mode
@@ -37,6 +38,8 @@ def why_no_model(method: Method, delay: int = 0) -> str:
 def can_solve_batch_model(survey: CurvatureSurvey) -> bool:
     """Whether the exact mean-square model of mini-batches can be solved in seconds on this problem."""
     problem, unknowns = survey.problem, len(survey.start)
+    if problem.term is not None:
+        return False
     if isinstance(problem, Regression) and problem.outputs > 1 and problem.samples * unknowns**2 > _MOST_SOFTMAX_WORK:
         return False
     return unknowns <= MAX_SAMPLED_UNKNOWNS
@@ -45,6 +48,8 @@ def can_solve_batch_model(survey: CurvatureSurvey) -> bool:
 def has_known_modes(survey: CurvatureSurvey) -> bool:
     """Whether there are orthogonal eigenvectors to model noise along, all of them known."""
     spectrum = survey.spectrum
+    if survey.problem.term is not None:
+        return False
     return spectrum.complete and not spectrum.is_game and not survey.is_flat and len(survey.start) <= MAX_MODES
 
 
@@ -64,7 +69,7 @@ class Case:
     @property
     def loss(self) -> str | None:
         """For a problem made from data, the name of the loss that every figure is for."""
-        return getattr(self.problem, "loss_name", None)
+        return getattr(self.problem.smooth, "loss_name", None)
 
     @property
     def delay(self) -> int:
@@ -121,7 +126,14 @@ class Case:
     @cached_property
     def refusal(self) -> str:
         """Why the method has no linear model of its own, or "" if it has."""
-        return why_no_model(self.held, self.delay)
+        return why_no_model(self.held, self.delay) or self.coupling
+
+    @cached_property
+    def coupling(self) -> str:
+        """Why a linear rule has a rate on this problem, but no loop at each curvature; or ""."""
+        if self.problem.term is None or why_no_model(self.held, self.delay) or not self.survey.has_minimizer:
+            return ""
+        return why_coupled(self.held, self.problem, self.problem.minimizer_from(self.survey.start))
 
     @property
     def has_own_model(self) -> bool:

@@ -33,7 +33,8 @@ class Diagnosis(Assessment):
     @property
     def frameworks(self) -> dict[str, str]:
         """The line that makes the recommended run in each framework: on data, with the stock loss that it names."""
-        return lines_to_paste(self.recommended, self.problem) if self.recommended else {}
+        # No framework's optimizer takes a proximal step.
+        return lines_to_paste(self.recommended, self.problem) if self.recommended and not self.problem.term else {}
 
     @cached_property
     def scaling(self) -> Scaling | None:
@@ -69,6 +70,8 @@ class Diagnosis(Assessment):
             )
         if self.source.schedule is not None or self.source.drift is not None:
             yield "That run had a constant step and a minimiser at rest."
+        if not self.frameworks:
+            return
         if stock_factor(self.problem) != 1:
             yield "The frameworks' mean squared error is twice this loss, so their lines have half that step."
         if getattr(self.problem, "standardized", False):

@@ -35,7 +35,7 @@ class Measurement:
     @cached_property
     def comparison(self) -> Comparison | None:
         """The full-batch, noise-free run against the model."""
-        if not self.case.is_comparable:
+        if not (self.case.is_comparable or self.case.coupling):
             return None
         return compare_exact(self.case.method, self.case.source.without_noise(), self.case.survey.start, self.steps)
 

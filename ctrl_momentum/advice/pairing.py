@@ -46,4 +46,6 @@ def _experiments(prediction: Prediction, measurement: Measurement) -> Measured |
     if measurement.comparison and prediction.weakest:
         loops = prediction.slowest_loop, prediction.weakest
         return measured_beside(*loops, case.problem, measurement.comparison.point, prediction.model_spectrum)
+    if measurement.comparison and case.coupling:
+        return measurement.comparison.side_by_side.measured
     return measure(case.held, case.problem, case.delay, survey.start)

@@ -4,7 +4,7 @@ import functools
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.certificates.certificate import Certificate
 from ctrl_momentum.comparison.frozen import FrozenModel
+from ctrl_momentum.linear.active_set import coupled_poles
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
@@ -23,6 +24,7 @@ from ctrl_momentum.linear.worst import WeakestLoops, weakest_loops
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT
+from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.runs.run import distance
@@ -128,7 +130,14 @@ class Prediction:
     @property
     def rate(self) -> float:
         """The local rate; with mini-batches, in mean square."""
+        if self.case.coupling:
+            return self._coupled_rate
         return self.lent.noise_model.rate if self.lent.noise_model else self.full_batch_rate
+
+    @cached_property
+    def _coupled_rate(self) -> float:
+        case, problem = self.case, cast(Composite, self.case.problem)
+        return float(abs(coupled_poles(case.held, problem, problem.minimizer_from(case.survey.start), case.delay)[0]))
 
     @cached_property
     def attainable_rate(self) -> float:

@@ -15,6 +15,7 @@ from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.methods.base import with_step
 from ctrl_momentum.methods.momentum import HeavyBall, Nesterov
 from ctrl_momentum.methods.sgd import TorchSGD
+from ctrl_momentum.methods.splitting import ProjectedMomentum, ProximalGradient
 from ctrl_momentum.problems.classification import Classifier
 
 # However dear a step is, a trial may take this many.
@@ -47,7 +48,7 @@ def recommend(case: Case) -> Trial | None:
     decay, most_momentum = _decay_to_keep(case), _most_momentum(case)
     heavy_ball, nesterov = (
         safe_candidates(survey, case.delay, case.batch_size, family, most_momentum, case.source.noise)
-        for family in _families(decay)
+        for family in _families(case, decay)
     )
     ranked = sorted(heavy_ball + nesterov, key=lambda candidate: candidate.rate)
     if not ranked:
@@ -78,8 +79,10 @@ def _decay_to_keep(case: Case) -> float:
     return float(f"{decay:.6g}") if math.isfinite(decay) else 0.0
 
 
-def _families(decay: float) -> tuple[Family, Family]:
-    """Heavy ball and Nesterov; in PyTorch's form if they must carry a weight decay."""
+def _families(case: Case, decay: float) -> tuple[Family, Family]:
+    """Heavy ball and Nesterov; in PyTorch's form if they must carry a weight decay, or with a proximal step."""
+    if case.problem.term is not None:
+        return ProjectedMomentum, lambda step, _: ProximalGradient(step)
     if not decay:
         return HeavyBall, Nesterov
     return (

@@ -70,7 +70,7 @@ def _estimated_batch_limit(survey: CurvatureSurvey, method: Method, delay: int, 
     full_batch_limit = stable_step_limit(method, survey.span, delay)
     if not 0 < full_batch_limit < np.inf:
         return full_batch_limit
-    problem: Any = survey.problem
+    problem: Any = survey.problem.smooth
     weights = _MOST_SOFTMAX_CURVATURE if problem.outputs > 1 else problem.row_curvatures(survey.start)
     row_curvatures = weights * (problem.X * problem.X).sum(axis=1)
     noise = row_curvatures @ row_curvatures / row_curvatures.sum() / batch_size

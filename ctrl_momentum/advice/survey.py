@@ -25,7 +25,7 @@ class CurvatureSurvey:
 
     @cached_property
     def at_start(self) -> Spectrum:
-        return self.problem.spectrum(self.start)
+        return self.problem.smooth.spectrum(self.start)
 
     @cached_property
     def _at_minimizer_or_why_not(self) -> tuple[Spectrum | None, str]:
@@ -71,9 +71,10 @@ class CurvatureSurvey:
     @property
     def span(self) -> tuple[float, float]:
         """The least positive curvature at the minimiser, and the greatest at either place, with its uncertainty."""
-        least = self.spectrum.positive().least
+        is_all_held = self.problem.term is not None and self.is_flat
+        least = (self.at_start if is_all_held else self.spectrum).positive().least
         greatest = max(place.greatest + place.uncertainty[1] for place in (self.spectrum, self.at_start))
-        greatest = max(greatest, getattr(self.problem, "steepest", 0.0))
+        greatest = max(greatest, getattr(self.problem.smooth, "steepest", 0.0))
         if self.spectrum.negative and not self.spectrum.complete:
             least = min(least, greatest / _ASSUMED_CONDITION_NUMBER)
         return least, greatest

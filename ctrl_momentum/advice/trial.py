@@ -59,7 +59,7 @@ def run_trial(candidate: Candidate, case: Case, decay: float, steps: int, start:
         return Trial(method, rate, run.steps, math.inf, math.inf, works=False)
 
     with np.errstate(all="ignore"):
-        gradient_norms = np.array([distance(problem.gradient(x) + decay * x) for x in run.x])
+        gradient_norms = np.array([distance(problem.stationarity(x) + decay * x) for x in run.x])
         gradient_norms /= gradient_norms[0] or 1.0
         if problem.has_value:
             ends = run.x[[0, -1]]

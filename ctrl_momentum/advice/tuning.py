@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ctrl_momentum.advice.case import why_no_model
+from ctrl_momentum.advice.game_tuning import with_game_step
 from ctrl_momentum.advice.safety import SAFE_MARGIN, safe_candidates, safe_step
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import InputError, one_of
@@ -51,6 +52,9 @@ def _tune_by_name(
         return _build(kind, fixed)
     survey = CurvatureSurvey(problem, x0)
     m, L = _curvature_range(survey)
+    if not survey.spectrum.is_real:
+        # The tuning for one curvature has no momentum, which in a game would only add lag.
+        return _for_a_game(kind(**split_method(tuning(L, L), fixed)[1]), survey, delay, fixed)
     tuned = kind(**split_method(tuning(m, SAFE_MARGIN * L), fixed)[1])
     step, momentum = kind.step_name(), kind.momentum_name()
     if step is None or step in fixed or not _has_step_limit(tuned, survey):
@@ -77,12 +81,19 @@ def _tune_step(
     survey = CurvatureSurvey(problem, x0)
     _, L = _curvature_range(survey)
     method = _build(kind, {**fixed, step: 1 / L})
+    if not survey.spectrum.is_real:
+        return _for_a_game(method, survey, delay, fixed)
     if not _has_step_limit(method, survey):
         return method
     if safe := safe_step(survey, method, delay, batch_size):
         # An implicit rule may be safe at any step.
         return with_step(method, safe) if safe < math.inf else method
     raise InputError(f"no {step} makes {kind.__name__} stable here; give one to see how it fails")
+
+
+def _for_a_game(method: Method, survey: CurvatureSurvey, delay: int, fixed: dict[str, Any]) -> Method:
+    is_open = method.step_name() not in (None, *fixed) and not why_no_model(method)
+    return with_game_step(method, survey.spectrum, delay) if is_open else method
 
 
 def _in_own_names(kind: type[Method], parameters: dict[str, Any]) -> dict[str, Any]:
@@ -101,8 +112,8 @@ def _build(kind: type[Method], parameters: dict[str, Any]) -> Method:
 def _curvature_range(survey: CurvatureSurvey) -> tuple[float, float]:
     """The curvatures to tune for. Where none is positive nothing converges, and only the scale matters."""
     if not survey.spectrum.is_real:
-        raise InputError("the tunings are for real curvatures, and these are complex; sweep() maps the rate on them")
-    if survey.spectrum.greatest > 0:
+        return survey.spectrum.least, survey.spectrum.greatest
+    if survey.spectrum.greatest > 0 or (survey.problem.term and survey.at_start.greatest > 0):
         return survey.span
     scale = abs(survey.spectrum.least) or 1.0
     return scale, scale

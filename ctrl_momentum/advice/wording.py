@@ -12,6 +12,7 @@ from ctrl_momentum.advice.prediction import Prediction
 from ctrl_momentum.advice.verdict import Verdict
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.visible import hidden_state_grows
+from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.regression import Regression
 from ctrl_momentum.problems.spectrum import SETTLED
 from ctrl_momentum.results import readable
@@ -59,7 +60,7 @@ def steps_per_digit(rate: float) -> float:
 
 def loss_words(case: Case) -> str:
     """The definition of the case's `loss`, where it has one."""
-    return cast(Regression, case.problem).loss_words
+    return cast(Regression, case.problem.smooth).loss_words
 
 
 def _count(value: float) -> str:
@@ -78,6 +79,8 @@ def _verdict_and_cause(verdict: Verdict) -> str:
             return f"Unstable: {_cause_of_instability(verdict)}"
         case "no minimum":
             return f"No minimum: {case.survey.why_no_minimizer or 'every direction is flat, so nothing moves'}."
+        case "not modelled" if case.coupling:
+            return f"Not modelled as a loop: {case.coupling}. {pace if prediction.rate else 'The run stops dead'}."
         case "not modelled":
             cause = (
                 "the rule has no fixed linear model"
@@ -184,6 +187,8 @@ def _about_model(verdict: Verdict) -> Iterator[str]:
         )
     elif case.refusal and prediction.model:
         yield f"This rule has no linear model of its own; the rate and margins are those of {prediction.model}."
+    elif case.coupling:
+        yield "The rate is that of all the coordinates together. Margins and step figures are measured, not predicted."
     elif case.refusal:
         yield f"{case.refusal}."
     elif (case.method.period or 1) > 1:
@@ -206,6 +211,12 @@ def _about_curvature(prediction: Prediction) -> Iterator[str]:
     case, spectrum = prediction.case, prediction.case.survey.spectrum
     if spectrum.is_game:
         yield "The gradient's Jacobian is not symmetric, as in a game, so the curvatures are its eigenvalues."
+    if isinstance(problem := case.problem, Composite) and case.survey.has_minimizer:
+        face = problem.face(problem.minimizer_from(case.survey.start))
+        yield (
+            f"At the minimiser, {problem.term} holds {face.size - face.dimension:,} of the {face.size:,} directions. "
+            "The curvatures are those along the free ones."
+        )
     if spectrum.flat and len(spectrum.curvatures):
         count = f"{spectrum.flat:,}" if spectrum.complete else "At least one"
         causes = "collinear features, such as one-hot levels, or more features than rows"

@@ -23,11 +23,14 @@ def diagnose(
     json: Json = False,
 ) -> None:
     """Say why a run rings or blows up, and recommend settings that are shown to work."""
+    chosen = chosen.suited_to(source)
     parameters = chosen.parameters()
     inputs = [*source.given, *(name for name, file in (("--log", log), ("--trajectory", trajectory)) if file)]
     if len(inputs) != 1:
         got = " and ".join(inputs) or "none"
-        raise cm.InputError(f"give one of --data, --hessian, --eigenvalues, --log and --trajectory; got {got}")
+        raise cm.InputError(
+            f"give one of --data, --hessian, --jacobian, --eigenvalues, --log and --trajectory; got {got}"
+        )
     if source.given:
         with working("Analysing"):
             problem = source.build(chosen)
@@ -36,6 +39,8 @@ def diagnose(
         return
     from ctrl_momentum.methods.base import split_method
 
+    if source.has_term:
+        raise cm.InputError("--l1 and --bounds are not used with a log; leave them out")
     if run.delay:
         raise cm.InputError("--delay is not used with a log; leave it out")
     # A log says nothing of the problem, so no setting can be tuned: either all are given, or none.

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import ctrl_momentum as cm
 from ctrl_momentum.cli.options import ProblemOptions, option
 from ctrl_momentum.cli.terminal import show_verbatim, working
 
@@ -21,6 +22,8 @@ def lab(
     """Open the live lab: drag a pole, and watch the real optimizer change."""
     from ctrl_momentum.checks import import_extra, whole
 
+    if source.has_term or source.jacobian:
+        raise cm.InputError("the lab takes no --l1, --bounds or --jacobian; `report` does")
     import_extra("bokeh", "lab")
     from ctrl_momentum.lab.scenes import Given
     from ctrl_momentum.lab.server import serve

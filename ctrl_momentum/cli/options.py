@@ -64,6 +64,7 @@ def one_number(name: str, text: str) -> float:
 class ProblemOptions:
     eigenvalues: Annotated[str | None, option("The Hessian's eigenvalues, such as 0.01,1.", metavar="LIST")] = None
     hessian: Annotated[Path | None, option("A Hessian: CSV, xlsx, .npy or Matrix Market.", metavar="FILE")] = None
+    jacobian: Annotated[Path | None, option("A game's Jacobian, in a file of those kinds.", metavar="FILE")] = None
     data: Annotated[Path | None, option("Data to fit: CSV, TSV, xlsx, Parquet or LIBSVM.", metavar="FILE")] = None
     target: Annotated[str | None, option("The column of --data to predict.", metavar="COLUMN")] = None
     drop: Annotated[list[str] | None, option("Columns of --data to leave out.", metavar="COLUMNS")] = None
@@ -76,30 +77,66 @@ class ProblemOptions:
         ),
     ] = None
     l2: Annotated[float, option("The weight of the penalty |w|²/2.", metavar="W")] = 0.0
+    l1: Annotated[float, option("The weight of the lasso's penalty Σ|w|. It spares --intercept.", metavar="W")] = 0.0
+    bounds: Annotated[
+        str | None, option("Bounds on each unknown but --intercept, such as -1,1 or 0,inf.", metavar="LOW,HIGH")
+    ] = None
     standardize: Annotated[bool, option("Give each feature mean 0 and variance 1.", "--standardize")] = False
     intercept: Annotated[bool, option("Add a column of ones.", "--intercept")] = False
     decimal: Annotated[str | None, option("The file's decimal mark, where it is ambiguous.", metavar="MARK")] = None
 
     @property
     def given(self) -> list[str]:
-        return [f"--{name}" for name in ("eigenvalues", "hessian", "data") if getattr(self, name) is not None]
+        return [
+            f"--{name}" for name in ("eigenvalues", "hessian", "jacobian", "data") if getattr(self, name) is not None
+        ]
 
     @property
     def code(self) -> str:
-        """The Python expression that builds the same problem."""
+        """The Python expression that builds the same problem, without any nonsmooth term."""
         if self.data is not None:
             names = ("target", "loss", "l2", "standardize", "intercept", "decimal", "drop")
             options = "".join(f", {name}={getattr(self, name)!r}" for name in names if getattr(self, name))
             return f"cm.read_data({str(self.data)!r}{options})"
         if self.hessian is not None:
             return f"cm.read_hessian({str(self.hessian)!r}, {self.decimal!r})"
+        if self.jacobian is not None:
+            return f"cm.read_jacobian({str(self.jacobian)!r}, {self.decimal!r})"
         return f"cm.Quadratic({numbers('--eigenvalues', str(self.eigenvalues))})"
+
+    @property
+    def has_term(self) -> bool:
+        return bool(self.l1) or self.bounds is not None
 
     def build(self, chosen: "MethodOptions | None" = None) -> "cm.Problem":
         """The problem. If the `chosen` method is a framework's, a regression has that framework's loss."""
+        if self.l1 and self.bounds is not None:
+            raise cm.InputError("give one of --l1 and --bounds; for both, write their prox and use Composite in Python")
+        smooth = self._smooth(chosen)
+        return cm.Composite(smooth, self._term(smooth)) if self.has_term else smooth
+
+    def _term(self, smooth: "cm.Problem") -> "cm.L1 | cm.Box":
+        import numpy as np
+
+        def sparing_intercept(value: float, free: float) -> Any:
+            if not self.intercept:
+                return value
+            # Each class has a row of weights, which ends in its intercept.
+            features = typing.cast(Any, smooth).features
+            return np.where((np.arange(len(smooth.start)) + 1) % features, value, free)
+
+        if self.bounds is None:
+            return cm.L1(sparing_intercept(self.l1, 0.0))
+        if len(ends := numbers("--bounds", self.bounds)) != 2:
+            raise cm.InputError(f"--bounds is {self.bounds!r}; give the low and the high one, such as -1,1 or 0,inf")
+        return cm.Box(sparing_intercept(ends[0], -np.inf), sparing_intercept(ends[1], np.inf))
+
+    def _smooth(self, chosen: "MethodOptions | None") -> "cm.Problem":
         if len(self.given) != 1:
             got = " and ".join(self.given) or "none"
-            raise cm.InputError(f"give one of --eigenvalues 0.01,1, --hessian FILE and --data FILE; got {got}")
+            raise cm.InputError(
+                f"give one of --eigenvalues 0.01,1, --hessian FILE, --jacobian FILE and --data FILE; got {got}"
+            )
         if self.data is not None:
             from ctrl_momentum.advice.pasting import belongs_to_framework
 
@@ -112,6 +149,8 @@ class ProblemOptions:
                 raise cm.InputError(f"--{name} applies only to --data; leave it out with {self.given[0]}")
         if self.hessian is not None:
             return cm.read_hessian(self.hessian, self.decimal)
+        if self.jacobian is not None:
+            return cm.read_jacobian(self.jacobian, self.decimal)
         from ctrl_momentum.checks import finite
 
         return cm.Quadratic(finite("--eigenvalues", numbers("--eigenvalues", str(self.eigenvalues))))
@@ -120,14 +159,14 @@ class ProblemOptions:
 @dataclass(frozen=True)
 class MethodOptions:
     method: Annotated[
-        str,
+        str | None,
         option(
-            "heavy-ball (the default), gradient-descent, nesterov, torch-sgd, adam and more (--method list), "
-            "or FILE.py:CLASS for a rule of your own.",
+            "heavy-ball, gradient-descent, nesterov, torch-sgd, adam and more (--method list), or FILE.py:CLASS for a "
+            "rule of your own. [default: heavy-ball; projected-momentum with --l1 or --bounds]",
             "--method",
             metavar="NAME",
         ),
-    ] = "heavy-ball"
+    ] = None
     step_size: Annotated[
         str | None, option("The step size. [default: a safe one]", "--step-size", "--lr", metavar="S")
     ] = None
@@ -142,6 +181,8 @@ class MethodOptions:
     @functools.cached_property
     def choice(self) -> "str | type[cm.Method]":
         """A name from `METHODS`, or the user's class."""
+        if self.method is None:
+            return "heavy-ball"
         file, _, name = self.method.rpartition(":")
         if file.endswith(".py"):
             return load_rule(Path(file), name)
@@ -153,6 +194,10 @@ class MethodOptions:
         if name not in cm.METHODS:
             raise cm.InputError(f"--method is {self.method!r}; choose from {', '.join(cm.METHODS)}, or FILE.py:CLASS")
         return name
+
+    def suited_to(self, source: ProblemOptions) -> "MethodOptions":
+        """With a default method that takes a proximal step, if the problem needs one."""
+        return dataclasses.replace(self, method="projected-momentum") if source.has_term and not self.method else self
 
     @property
     def kind(self) -> "type[cm.Method]":

@@ -9,6 +9,7 @@ from ctrl_momentum.cli.terminal import show, show_columns, show_sentences, show_
 
 def report(chosen: MethodOptions, source: ProblemOptions, run: RunOptions, out: Out = None, json: Json = False) -> None:
     """Judge one optimizer on one problem: rate, margins, and the model against a real run."""
+    chosen = chosen.suited_to(source)
     chosen.parameters()
     with working("Analysing"):
         problem = source.build(chosen)

@@ -66,10 +66,11 @@ def sweep(
     from ctrl_momentum.results import readable, to_json
 
     texts = {"curvature": curvature, "delay": delay, "batch_size": batch_size, "noise": noise, "seed": seed}
+    chosen = chosen.suited_to(source)
     parameters = chosen.parameters(axis)
     others = {name: axis(name, text) for name, text in texts.items() if text is not None}
     check_writable(out / f"sweep.{ending}" for ending in ("npz", "png", "csv") if out)
-    problem = cm.Quadratic([1.0]) if curvature and not source.given else source.build(chosen)
+    problem = cm.Quadratic([1.0]) if curvature and not (source.given or source.has_term) else source.build(chosen)
     start, kind = None if x0 is None else numbers("--x0", x0), chosen.kind
     swept = {name: value for name, value in parameters.items() if np.ndim(value) and not kind.takes_tuple(name)}
     method = cm.tune(chosen.choice, problem, start, **{**parameters, **{name: v[-1] for name, v in swept.items()}})
@@ -106,11 +107,13 @@ def _usual_axes(method: "cm.Method", problem: "cm.Problem") -> dict[str, Any]:
     import numpy as np
 
     axes: dict[str, Any] = {}
+    spectrum = problem.smooth.spectrum(problem.start)
     if step := method.step_name():
-        top = 4.2 / problem.spectrum(problem.start).positive().greatest
+        top = (4.2 if spectrum.is_real else 1.5) / spectrum.positive().greatest
         axes[step] = np.linspace(top / 128, top, 128) if cm.is_linear(method) else np.geomspace(1e-4, max(top, 1), 128)
     if momentum := method.momentum_name():
-        axes[momentum] = np.linspace(0, 0.99, 128)
+        # A game may need a negative momentum.
+        axes[momentum] = np.linspace(0 if spectrum.is_real else -0.99, 0.99, 128)
     return axes
 
 

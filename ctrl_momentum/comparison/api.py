@@ -6,6 +6,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError, whole
 from ctrl_momentum.comparison.single_run import Comparison, observe_run
+from ctrl_momentum.linear.active_set import coupled_poles, why_coupled
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.rest_point import fixed_point
@@ -13,6 +14,7 @@ from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.schedules import length_of, plan, scheduled_names
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_step
 from ctrl_momentum.problems.base import Problem, as_problem
+from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.runs.conditions import Conditions, FurtherConditions, every_condition, takes_conditions
 from ctrl_momentum.runs.recording import run_rule
@@ -73,7 +75,7 @@ def compare_exact(method: Method, source: GradientSource, start: Array, steps: i
     problem, point = source.problem, _rest_point(method, source, start)
     spectrum = problem.spectrum(point)
     steps = scheduled_steps(method, source) if steps is None else whole("steps", steps)
-    rate, doubt, scope = _late_rate(method, source, spectrum, steps)
+    rate, doubt, scope = _late_rate(method, source, point, spectrum, steps)
     # A rate is read from whole periods, and takes a hundred of them or so.
     least = min(100 * (method.period or 1), steps_to_show(1.0, problem, len(start)))
     usual = max(steps_to_show(rate, problem, len(start)), least)
@@ -111,6 +113,7 @@ def scheduled_steps(method: Method, source: GradientSource) -> int | None:
 def _rest_point(method: Method, source: GradientSource, start: Array) -> Array:
     """The point to linearise about. A rule that is not linear is refused here."""
     trace_step(method, 0)
+    source.problem.check_method(method)
     whole("delay", source.delay, most=MAX_DELAY)
     try:
         return fixed_point(method, source.problem, start)
@@ -121,14 +124,19 @@ def _rest_point(method: Method, source: GradientSource, start: Array) -> Array:
         return source.problem.minimizer_from(start)
 
 
-def _late_rate(method: Method, source: GradientSource, spectrum: Spectrum, steps: int | None) -> tuple[float, str, str]:
+def _late_rate(
+    method: Method, source: GradientSource, point: Array, spectrum: Spectrum, steps: int | None
+) -> tuple[float, str, str]:
     """The predicted rate at the end of the run, why it is not known, and the steps that it holds for."""
     scopes = [] if method.period else [IN_THE_LIMIT]
     if source.schedule is not None and steps:
         method = plan(method, source.schedule)(steps - 1)
         scopes.append(f"with the schedule held as at step {steps - 1}")
     try:
-        rate, _, doubt = slowest_known_mode(method, spectrum, source.delay)
+        if isinstance(problem := source.problem, Composite) and why_coupled(method, problem, point):
+            rate, doubt = float(abs(coupled_poles(method, problem, point, source.delay)[0])), ""
+        else:
+            rate, _, doubt = slowest_known_mode(method, spectrum, source.delay)
     except NotLinearError as error:
         if method.period:
             raise

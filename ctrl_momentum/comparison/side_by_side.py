@@ -3,7 +3,7 @@
 import cmath
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from ctrl_momentum.linear.locus import PoleMap, pole_map
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import FORMULAS, PYTHON_CONTROL
 from ctrl_momentum.linear.worst import WeakestLoops, weakest_loops
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.base import LATE_STEP, Method
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -33,8 +33,6 @@ _LEAST_POLE = 1e-3
 _LEAST_OVERSHOOT = 2.0
 # Curvatures from the Hessian and from the gradient that differ by this share explain a disagreement.
 _OTHER_CURVATURE = 1e-4
-# By this step k/(k + 3) is 1 to the last bit, and NumPy still takes it for an integer.
-_LATE_STEP = 2**60
 # The momenta of a pole map, and every how many of them the real optimizer is run.
 _MOMENTA, _MEASURED_EVERY = np.linspace(0, 0.99, 100), 11
 
@@ -191,13 +189,14 @@ def measured_beside(
 ) -> Measured:
     """The experiments on these loops' own rule. Of the model they are told only which modes must not be left out."""
     governing = [loop.curvature for loop in (slowest, *weakest) if loop]
-    method = weakest.gain.method
-    return measure_at(method, problem, point, spectrum, weakest.gain.delay, _first_step(method), governing)
+    return measured_late(weakest.gain.method, problem, point, spectrum, weakest.gain.delay, governing)
 
 
-def _first_step(method: Method) -> int:
+def measured_late(
+    method: Method, problem: Problem, point: Array, spectrum: Spectrum, delay: int, governing: Iterable[complex] = ()
+) -> Measured:
     """A rule that changes with time is predicted in its limit, so it is measured there."""
-    return 0 if method.period else _LATE_STEP
+    return measure_at(method, problem, point, spectrum, delay, 0 if method.period else LATE_STEP, governing)
 
 
 def poles_against_momentum(loop: FeedbackLoop, is_measured: bool) -> tuple[PoleMap, list[tuple[float, Array]]]:
@@ -205,6 +204,9 @@ def poles_against_momentum(loop: FeedbackLoop, is_measured: bool) -> tuple[PoleM
     name = loop.method.momentum_name()
     assert name is not None
     momenta = _MOMENTA if loop.delay < 20 else _MOMENTA[::3]
+    if loop.curvature.imag:
+        # A game may need a negative momentum.
+        momenta = 2 * momenta - _MOMENTA[-1]
     methods = [loop.method.replace(**{name: value}) for value in momenta.tolist()]
     locus = pole_map(loop.method, loop.curvature, loop.delay, **{name: momenta})
     poles = np.full_like(locus.poles, np.nan)
@@ -213,6 +215,6 @@ def poles_against_momentum(loop: FeedbackLoop, is_measured: bool) -> tuple[PoleM
         row[: len(own)] = own
     mode, seen = Spectrum(np.array([loop.curvature])), []
     for method in methods[::_MEASURED_EVERY] * is_measured:
-        runs = measure_at(method, Quadratic([1.0]), np.zeros(1), mode, loop.delay, _first_step(method))
+        runs = measured_late(method, Quadratic([1.0]), np.zeros(1), mode, loop.delay)
         seen.append((getattr(method, name), runs.poles))
     return dataclasses.replace(locus, poles=poles), seen

@@ -7,18 +7,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.comparison.onset import linear_onset
 from ctrl_momentum.comparison.rows import Row
-from ctrl_momentum.comparison.side_by_side import SideBySide, governing_loops, measured_beside, predicted_rate
+from ctrl_momentum.comparison.side_by_side import (
+    SideBySide,
+    governing_loops,
+    measured_beside,
+    measured_late,
+    predicted_rate,
+)
 from ctrl_momentum.experiments.observed import RateEstimate, is_conclusive, observe, slowest
+from ctrl_momentum.linear.active_set import why_coupled
 from ctrl_momentum.linear.loop import FeedbackLoop
 from ctrl_momentum.linear.measures import FORMULAS
 from ctrl_momentum.linear.prediction import predict, steps_in_turn
 from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import local_rate
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.methods.schedules import plan, scheduled_names
 from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
 from ctrl_momentum.runs.run import Run, distance
@@ -125,9 +134,12 @@ class Comparison(Result):
         """The table's rows, and the loops and experiments behind them."""
         source = self.run.source
         held = self.method if source.schedule is None else plan(self.method, source.schedule)(self.run.steps - 1)
+        if not self.doubt and why_coupled(held, source.problem, self.point):
+            seen = measured_late(held, source.problem, self.point, self.spectrum, source.delay)
+            return SideBySide((self.rate_row(None),), None, None, seen, self.scope)
         slowest, weakest = governing_loops(held, self.spectrum, source.delay)
-        seen = weakest and measured_beside(slowest, weakest, source.problem, self.point, self.spectrum)
-        return SideBySide((self.rate_row(slowest),), slowest, weakest, seen or None, self.scope)
+        beside = measured_beside(slowest, weakest, source.problem, self.point, self.spectrum) if weakest else None
+        return SideBySide((self.rate_row(slowest),), slowest, weakest, beside, self.scope)
 
     def rate_row(self, slowest: FeedbackLoop | None) -> Row:
         """This run's rate, beside that of the slowest loop."""
@@ -164,7 +176,18 @@ class Comparison(Result):
         # An oscillation passes through zero, so the distance that is left is the greatest of those to come.
         left = np.maximum.accumulate(self.actual_errors[::-1])[::-1]
         round_off = _GATHERED_ROUND_OFF * self.run.problem.round_off * np.maximum.accumulate(distance(self.actual))
-        return bool((distance(self.predicted - self.actual) <= _PATH_SHARE * left + round_off).all())
+        is_near, first = distance(self.predicted - self.actual) <= _PATH_SHARE * left + round_off, self._onset[0]
+        # A path that begins at round-off, or at the run's very end, has shown nothing.
+        has_way_to_go = not first or (_PATH_SHARE * left[first] > round_off[first] and first < 0.9 * self.run.steps)
+        return bool(has_way_to_go and is_near[first:].all())
+
+    @cached_property
+    def _onset(self) -> tuple[int, State]:
+        """The step at which the model's path begins, and the run's state there."""
+        source, start = self.run.source, self.run.x[0]
+        if isinstance(source.problem, Composite) and not source.delay:
+            return linear_onset(self.run, source.problem, self.point)
+        return 0, source.state_from(self.method, start)
 
     @property
     def actual(self) -> Array:
@@ -173,15 +196,16 @@ class Comparison(Result):
 
     @cached_property
     def predicted(self) -> Array:
-        """The linear model's iterates from the same start."""
-        source, start = self.run.source, self.run.x[0]
-        rules = steps_in_turn(self.method, source.schedule, resumed=source.state0 is not None)
-        state, offset = (
-            source.state_from(self.method, start),
-            None if source.drift is None else source.offset(len(start)),
-        )
-        arriving = source.delay, offset, source.waiting(len(start))
-        return predict(rules, source.problem, self.point, state, self.run.steps, *arriving)
+        """The linear model's iterates from the same start.
+
+        With a nonsmooth term they begin once the run holds the coordinates that the minimiser does, and are NaN before.
+        """
+        source, size, (first, state) = self.run.source, len(self.point), self._onset
+        has_term = source.problem.term is not None
+        rules = steps_in_turn(self.method, source.schedule, source.state0 is not None, has_term, first)
+        arriving = source.delay, None if source.drift is None else source.offset(size), source.waiting(size)
+        path = predict(rules, source.problem, self.point, state, self.run.steps - first, *arriving)
+        return np.vstack([np.full((first, size), np.nan), path]) if first else path
 
     @property
     def actual_errors(self) -> Array:
@@ -196,7 +220,8 @@ class Comparison(Result):
         """Why the two agree or do not, in words."""
         run, predicted, observed = self.run, self.predicted_rate, self.observed_rate
         if self._follows_path:
-            return "The run follows the predicted path, step by step."
+            onset = f" from step {self._onset[0]}, when it has found the active set" * bool(self._onset[0])
+            return f"The run follows the predicted path, step by step{onset}."
         if self._changes_with_time and not self.agrees:
             cause = "" if run.problem.quadratic else " The model holds only near the minimiser."
             return f"The run leaves the predicted path and, changing with time, shows no one rate to judge by.{cause}"
@@ -207,6 +232,11 @@ class Comparison(Result):
             return f"There is no prediction to judge the run by: {self.doubt}."
         if math.isnan(observed) and not run.diverged:
             return "The run says too little to judge: it is too short, or it starts at rest and never moves."
+        if isinstance(run.problem, Composite) and run.problem.face(self.point).is_degenerate:
+            return (
+                f"A coordinate is only just held by {run.problem.term} at the minimiser. The model takes it as free, "
+                f"and has the rate {readable(predicted)}; the run may hold it, and shows {readable(observed)}."
+            )
         if not run.problem.quadratic and (reason := self._nonlinear_reason()):
             return reason
         could_match = abs(observed - predicted) <= self.uncertainty

@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, whole
-from ctrl_momentum.experiments.behaviour import Behaviour, behaviour_of
+from ctrl_momentum.experiments.behaviour import MOST_MIXED_UNKNOWNS, Behaviour, behaviour_of, stands_still_when_held
 from ctrl_momentum.experiments.bench import Bench, Reading
 from ctrl_momentum.experiments.choice import chosen_modes
 from ctrl_momentum.experiments.large_signal import LargeSignal
@@ -17,6 +17,7 @@ from ctrl_momentum.experiments.mode import Mode
 from ctrl_momentum.experiments.small_signal import SmallSignal
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.problems.base import Problem, as_problem
+from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.differences import differenced_jacobian
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.results import Result, result
@@ -179,6 +180,7 @@ def measure(method: Method, problem: Problem, delay: int = 0, x0: Any = None, k:
     """
     method = as_problem(problem).arranged(single(method))
     delay, start = whole("delay", delay, most=MAX_DELAY), problem.point(x0)
+    problem.check_method(method)
     behaviour = behaviour_of(method, len(start), whole("k", k))
     point = problem.minimizer_from(start)
     if behaviour.leaks and behaviour.elementwise and not problem.quadratic:
@@ -199,14 +201,30 @@ def measure_at(
 ) -> Measured:
     """`measure` about a `point` with this `spectrum`. The modes of a large problem include the `governing` ones."""
     behaviour = behaviour or behaviour_of(method, len(point), k)
+    passed = None
+    if isinstance(problem, Composite) and not behaviour.refusal and _is_coupled(method, behaviour, problem, point, k):
+        passed = cache(lambda length: problem.face(point, length).passed(np.eye(len(point))))
+        # The term stays where it is when the minimiser jumps, so the final value is not known.
+        behaviour = dataclasses.replace(behaviour, elementwise=False, leaks=True)
+        if len(point) > MOST_MIXED_UNKNOWNS:
+            behaviour = Behaviour(f"{problem.term} couples its modes, and there are over {MOST_MIXED_UNKNOWNS}")
     if behaviour.refusal:
         refusal = f"{type(method).__name__} has no poles or margins of its own, since {behaviour.refusal}"
         jump = LargeSignal(method, GradientSource(problem, delay=delay), point)
         return Measured(method, problem, delay, ("for a jump of 1 from rest",), refusal, jump)
     jacobian = None if behaviour.elementwise else differenced_jacobian(problem.gradient, point, problem.round_off)[0]
-    modes, label = chosen_modes(Bench(method, behaviour, delay, k, jacobian), problem, point, spectrum, governing)
+    modes, label = chosen_modes(
+        Bench(method, behaviour, delay, k, jacobian, passed), problem, point, spectrum, governing
+    )
     limits = "at the minimiser" * (not problem.quadratic), label
     return Measured(method, problem, delay, tuple(filter(None, limits)), "", SmallSignal(modes))
+
+
+def _is_coupled(method: Method, behaviour: Behaviour, problem: Composite, point: Array, k: int) -> bool:
+    face = problem.face(point)
+    if face.is_curved or not face.dimension or not behaviour.elementwise:
+        return True
+    return face.dimension < face.size and not stands_still_when_held(method, k)
 
 
 def _weight_decay(bench: Bench, curvature: float) -> float:

@@ -84,7 +84,7 @@ class _Probe:
     def is_same(self, response: Array, expected: Array) -> bool:
         return _misfit(response, expected) < _ROUNDINGS * self.round_off
 
-    def response(self, signal: Array) -> Array:
+    def response(self, signal: Array, is_held: bool = False) -> Array:
         """The iterate and the points asked about at each step. The first row is the start, and the rest are slopes."""
         script, seen = _Script(signal[1]), []
 
@@ -95,6 +95,8 @@ class _Probe:
 
         answers = Answers(GradientSource(script), signal.shape[1])
         answers.clock.k = self.first_step
+        if is_held:
+            answers.oracle = answers.oracle._replace(prox=lambda point, _: 0 * point)
         Driver(self.method, answers, self.method.start(signal[0].copy())).run(self.first_step + len(signal) - 1, note)
         return np.array(seen)
 
@@ -144,6 +146,13 @@ def behaviour_of(method: Method, dimension: int, first_step: int = 0) -> Behavio
         signals[:, 0] *= np.fmin(np.abs(moves).max(), 1) or 1
         behaviour = _probed(probe, *signals)
     return behaviour if behaviour.refusal or behaviour.elementwise or dimension <= MOST_MIXED_UNKNOWNS else too_large
+
+
+def stands_still_when_held(method: Method, first_step: int) -> bool:
+    """Whether a coordinate that the proximal step holds at 0 is soon queried only there, whatever its gradient."""
+    signal = SMALL * np.random.default_rng(0).uniform(-1, 1, (2 * max(_STEPS, method.period or 1), 1))
+    with np.errstate(all="ignore"):
+        return not _Probe(method, first_step).response(signal, is_held=True)[len(signal) // 2 :].any()
 
 
 def _probed(probe: _Probe, one: Array, other: Array) -> Behaviour:

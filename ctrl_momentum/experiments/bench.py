@@ -32,6 +32,10 @@ _SPLIT = 1e-4
 _LEAST_DOUBLE, _LEAST_SINGLE = 1e-290, 1e-44
 
 
+#: The Jacobian of the proximal step of each length.
+Passed = Callable[[float], Array]
+
+
 class Reading(NamedTuple):
     """A measured value, and how far off it may be."""
 
@@ -65,8 +69,12 @@ class _Plant(Problem):
 
     quadratic = rowwise = True
 
-    def __init__(self, gains: Array, jacobian: Array | None) -> None:
-        self._gains, self._matrix = gains, jacobian
+    def __init__(self, gains: Array, jacobian: Array | None, passed: Passed | None) -> None:
+        self._gains, self._matrix, self._passed = gains, jacobian, passed
+
+    def prox(self, point: Array, length: float) -> Array:
+        moves = np.ascontiguousarray(point, float).view(self._gains.dtype)
+        return point if self._passed is None or not length else (self._passed(length) @ moves).view(float)
 
     def gradient(self, x: Array) -> Array:
         point = np.ascontiguousarray(x, float).view(self._gains.dtype)
@@ -81,13 +89,15 @@ class _Plant(Problem):
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """An elementwise rule runs one mode in each coordinate. Any other runs on the whole `jacobian`."""
+    """An elementwise rule runs one mode in each coordinate. Any other runs on the whole `jacobian`, as does one whose
+    proximal step couples the modes."""
 
     method: Method
     behaviour: Behaviour
     delay: int
     first_step: int = 0
     jacobian: Array | None = None
+    passed: Passed | None = None
 
     @property
     def lead(self) -> int:
@@ -107,9 +117,10 @@ class Bench:
         needs_twins = np.iscomplexobj(gains) and self.jacobian is not None
         method, first = Twins(self.method) if needs_twins else self.method, self.first_step
         drift = minimizer and (lambda k: minimizer(k - first))
-        source = GradientSource(_Plant(gains, self.jacobian), delay=delay, drift=drift)
+        plant = _Plant(gains, self.jacobian, self.passed)
+        source = GradientSource(plant, delay=delay, drift=drift)
         answers = Answers(source, len(start), watch=watch and (lambda k, *call: watch(k - first, *call)))
-        answers.clock.k = first
+        answers.clock.k, answers.oracle = first, answers.oracle._replace(prox=plant.prox)
         return Driver(method, answers, method.start(start))
 
     def poles(self, gains: Any, further_delay: int = 0, effort: int = 1) -> Iterator[Poles]:

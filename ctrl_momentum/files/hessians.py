@@ -1,4 +1,4 @@
-"""A Hessian from a user's file."""
+"""A Hessian, or a game's Jacobian, from a user's file."""
 
 import io
 import os
@@ -12,6 +12,7 @@ from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.files.cells import looks_numeric
 from ctrl_momentum.files.opening import ending, read_text, reading
 from ctrl_momentum.files.tables import read_table
+from ctrl_momentum.problems.game import Game
 from ctrl_momentum.problems.quadratic import Quadratic
 
 MAX_SPARSE_UNKNOWNS = 20_000_000
@@ -26,18 +27,30 @@ def read_hessian(path: str | os.PathLike[str], decimal: str | None = None) -> Qu
     A single row or column is the diagonal.
     """
     with reading(path) as file:
-        notes: list[str] = []
-        if ending(file) in (".mtx", ".mm"):
-            matrix = _read_matrix_market(read_text(file))
-        else:
-            matrix, notes = read_array(file, decimal)
-            count = matrix.shape[-1] if matrix.ndim == 2 else 0
-            if matrix.shape == (count + 1, count) and count > 1 and (matrix[0] == np.arange(count)).all():
-                matrix, notes = matrix[1:], [*notes, "Took the first row, which counts from 0, as the header."]
+        matrix, notes = _read_matrix(file, decimal)
         is_vector = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and 1 in matrix.shape
         problem = Quadratic(matrix.ravel() if is_vector else matrix)
     problem.notes = tuple(notes)
     return problem
+
+
+def read_jacobian(path: str | os.PathLike[str], decimal: str | None = None) -> Game:
+    """The game whose square Jacobian is in a file of any kind that `read_hessian` takes."""
+    with reading(path) as file:
+        matrix, notes = _read_matrix(file, decimal)
+        problem = Game(matrix)
+    problem.notes = tuple(notes)
+    return problem
+
+
+def _read_matrix(file: Path, decimal: str | None) -> tuple[Any, list[str]]:
+    if ending(file) in (".mtx", ".mm"):
+        return _read_matrix_market(read_text(file)), []
+    matrix, notes = read_array(file, decimal)
+    count = matrix.shape[-1] if matrix.ndim == 2 else 0
+    if matrix.shape == (count + 1, count) and count > 1 and (matrix[0] == np.arange(count)).all():
+        return matrix[1:], [*notes, "Took the first row, which counts from 0, as the header."]
+    return matrix, notes
 
 
 def read_array(file: Path, decimal: str | None) -> tuple[Array, list[str]]:
@@ -80,7 +93,7 @@ def _read_matrix_market(text: str) -> Any:
     if max(rows, columns) > limit or entries > MAX_DENSE_UNKNOWNS**2:
         raise InputError(f"it is {rows:,} by {columns:,} with {entries:,} entries; the limit is {limit:,} unknowns")
     if field not in ("real", "double", "integer"):
-        raise InputError(f"its entries are of the type {field!r}; a Hessian needs real numbers")
+        raise InputError(f"its entries are of the type {field!r}; they must be real numbers")
     matrix = scipy.io.mmread(io.BytesIO(content.replace(b" integer ", b" real ", 1)), spmatrix=False)
     if form == "coordinate" and symmetry == "symmetric":
         # SciPy appends the mirror images to the entries as written, and would add an entry to its own mirror image.

@@ -2,24 +2,41 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError
 from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.methods.calling import unmoved
 from ctrl_momentum.methods.realization import Realization
 from ctrl_momentum.methods.schedules import Schedule
 from ctrl_momentum.methods.tracing import trace_all, trace_step
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.composite import Composite
 
 
-def steps_in_turn(method: Method, schedule: Schedule | None = None, resumed: bool = False) -> Iterator[Realization]:
-    """The matrices of each step of a run, without end."""
+def steps_in_turn(
+    method: Method, schedule: Schedule | None = None, resumed: bool = False, prox_port: bool = False, first: int = 0
+) -> Iterator[Realization]:
+    """The matrices of each step of a run from the `first`, without end."""
     if schedule is not None or method.period is None:
-        return (trace_step(method, k, schedule, resumed=resumed) for k in itertools.count())
-    first, cycle = trace_all(method)
-    return itertools.chain([] if resumed else first, itertools.cycle(cycle))
+        return (trace_step(method, k, schedule, resumed=resumed, prox_port=prox_port) for k in itertools.count(first))
+    special, cycle = trace_all(method)
+    steps = special + cycle
+    if prox_port:
+        steps = [trace_step(method, k, prox_port=True) for k in range(len(steps))]
+    in_turn = itertools.chain([] if resumed else steps[: len(special)], itertools.cycle(steps[len(special) :]))
+    return itertools.islice(in_turn, first, None)
+
+
+def linear_prox(problem: Composite, minimizer: Array) -> Callable[[Array, float], Array]:
+    """The proximal step, were the coordinates that it holds at `minimizer` held everywhere."""
+    slope, face = problem.gradient(minimizer), lru_cache(4)(partial(problem.face, minimizer))
+    return lambda point, length: (
+        minimizer + face(length).passed(point - minimizer + length * slope) if length else point
+    )
 
 
 def same_calls(rules: Iterator[Realization], delay: int) -> Iterator[Realization]:
@@ -47,6 +64,7 @@ def predict(
     `offset` gives the minimiser's drift, and `in_flight` the gradients that are on their way at the start.
     """
     curvature, slope = problem.hessian_product(point), problem.gradient(point)
+    prox = linear_prox(problem, point) if isinstance(problem, Composite) else unmoved
     order, x = len(state0), np.empty((steps + 1, len(point)))
     # The state, and then the answer that arrives for each call.
     signals, x[0] = np.array(state0), state0[0]
@@ -59,12 +77,13 @@ def predict(
             centre = point if offset is None else point + offset(k)
             for call, port in enumerate(rule.ports):
                 argument = matrix[order + call] @ signals
-                answer = slope + curvature(argument - centre)
-                if port.kind != "gradient":
-                    answer = argument - problem.newton_step(point, answer, 1 / port.length) if port.length else argument
+                answer = prox(argument, port.length) if port.kind == "prox" else slope + curvature(argument - centre)
+                if port.kind == "resolvent":
+                    move = problem.smooth.newton_step(point, answer, 1 / port.length) if port.length else 0.0
+                    answer = argument - move
                 fresh.append(answer)
-                # Until the line is full, the first step's answers stand in.
-                signals[order + call] = line[0][call] if line else answer
+                # Until the line is full, the first step's answers stand in. A proximal step is never late.
+                signals[order + call] = line[0][call] if line and port.kind != "prox" else answer
             signals[:order] = matrix[:order] @ signals
             x[k + 1] = signals[0]
             line.append(fresh)

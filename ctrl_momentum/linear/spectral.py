@@ -7,6 +7,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, curvatures_of, whole
 from ctrl_momentum.linear import matrices
+from ctrl_momentum.linear.active_set import coupled_poles, require_loops, why_coupled
 from ctrl_momentum.linear.formulas import bands
 from ctrl_momentum.linear.formulas.margins import capacity
 from ctrl_momentum.linear.loci import Loci
@@ -17,6 +18,7 @@ from ctrl_momentum.methods.realization import Realization, is_single_loop
 from ctrl_momentum.methods.transfer import transfer
 from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.spectrum import Spectrum, ascending, diagonal_spectrum
 
 # Up to about this many eigenvalues, trying each is as quick as a search.
@@ -33,6 +35,12 @@ def as_spectrum(curvatures: Any) -> Spectrum:
     if values.ndim != 1:
         raise InputError(f"the curvatures have shape {values.shape}; give a list, or wrap a Hessian in Quadratic()")
     return diagonal_spectrum(values)
+
+
+def spectrum_for(method: Method, curvatures: Any) -> Spectrum:
+    """As `as_spectrum`, for figures of this method that are taken curvature by curvature."""
+    require_loops(method, curvatures)
+    return as_spectrum(curvatures)
 
 
 def settled_spectrum(curvatures: Any) -> Spectrum:
@@ -136,4 +144,6 @@ def local_rate(method: Method, curvatures: Any, delay: int = 0) -> float:
     >>> round(cm.local_rate(cm.GradientDescent(1.0), [0.1, 0.5, 1.0]), 6)
     0.9
     """
+    if isinstance(curvatures, Composite) and why_coupled(single(method), curvatures, curvatures.minimizer):
+        return float(abs(coupled_poles(method, curvatures, curvatures.minimizer, whole("delay", delay))[0]))
     return slowest_mode(method, settled_spectrum(curvatures), delay)[0]

@@ -10,7 +10,7 @@ from ctrl_momentum.checks import Array, whole
 from ctrl_momentum.linear.formulas.margins import nearest_range
 from ctrl_momentum.linear.loop import MAX_DELAY, feedback_loop
 from ctrl_momentum.linear.matrices import cycle_matrix, delays_alike
-from ctrl_momentum.linear.spectral import as_spectrum, is_range, local_rate
+from ctrl_momentum.linear.spectral import is_range, local_rate, spectrum_for
 from ctrl_momentum.methods.base import Method, required_step_name, single, with_step
 from ctrl_momentum.methods.realization import is_single_loop
 from ctrl_momentum.methods.transfer import transfer
@@ -29,7 +29,7 @@ def stable_step_limit(method: Method, curvatures: Any, delay: int = 0) -> float:
     The other parameters are kept. If the present step is unstable, it is the nearest stable range below, or else
     the first above; 0 if there is none.
     """
-    spectrum, name = as_spectrum(curvatures), required_step_name(single(method))
+    spectrum, name = spectrum_for(single(method), curvatures), required_step_name(method)
     step, delay = getattr(method, name), whole("delay", delay, most=MAX_DELAY)
     if not len(spectrum.curvatures):
         return math.inf

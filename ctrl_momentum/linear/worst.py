@@ -12,7 +12,7 @@ from ctrl_momentum.linear.formulas.margins import capacity, gain_margin_within
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.matrices import quietly
 from ctrl_momentum.linear.measures import FORMULAS, Margins
-from ctrl_momentum.linear.spectral import as_spectrum, beside, is_range, slowest_mode
+from ctrl_momentum.linear.spectral import beside, is_range, slowest_mode, spectrum_for
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.problems.spectrum import Spectrum
 
@@ -44,7 +44,7 @@ def worst_margins(method: Method, curvatures: Any, delay: int = 0) -> Margins:
     >>> round(cm.worst_margins(cm.HeavyBall.optimal(0.01, 1.0), [0.01, 1.0]).gain, 6)
     1.01
     """
-    return weakest_loops(feedback_loop(method, delay=delay), as_spectrum(curvatures)).margins
+    return weakest_loops(feedback_loop(method, delay=delay), spectrum_for(method, curvatures)).margins
 
 
 def weakest_loops(loop: FeedbackLoop, spectrum: Spectrum) -> WeakestLoops:

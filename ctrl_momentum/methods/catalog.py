@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ctrl_momentum.methods.adaptive import Adam, AdamW, FrozenAdam, RestartedNesterov, RMSprop, SteepestDescent
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.filters import AggregatedMomentum, Compensator, PIDOptimizer, QuasiHyperbolic
+from ctrl_momentum.methods.games import Extragradient, OptimisticGradient
 from ctrl_momentum.methods.momentum import (
     GeneralMomentum,
     GradientDescent,
@@ -15,6 +16,7 @@ from ctrl_momentum.methods.momentum import (
     best_quadratic_rate,
 )
 from ctrl_momentum.methods.sgd import KerasSGD, OptaxSGD, TorchSGD
+from ctrl_momentum.methods.splitting import FISTA, DouglasRachford, ProjectedMomentum, ProximalGradient, ProximalPoint
 from ctrl_momentum.methods.varying import Chebyshev, CyclicHeavyBall
 
 Tuning = Callable[[float, float], Method]
@@ -45,6 +47,13 @@ METHODS: dict[str, Tuning] = {
     "optax-sgd": _as_polyak(OptaxSGD),
     "cyclic": _as_nesterov(CyclicHeavyBall),
     "chebyshev": Chebyshev.optimal,
+    "proximal-gradient": lambda m, L: ProximalGradient(2 / (m + L)),
+    "fista": lambda m, L: FISTA(1 / L),
+    "projected-momentum": _as_polyak(ProjectedMomentum),
+    "proximal-point": lambda m, L: ProximalPoint(1 / m),
+    "douglas-rachford": lambda m, L: DouglasRachford((m * L) ** -0.5),
+    "extragradient": lambda m, L: Extragradient(1 / (2 * L)),
+    "optimistic-gradient": lambda m, L: OptimisticGradient(1 / (2 * L)),
     "steepest-descent": lambda m, L: SteepestDescent(),
     "restarted-nesterov": RestartedNesterov.standard,
     "rmsprop": lambda m, L: RMSprop(),

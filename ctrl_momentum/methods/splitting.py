@@ -43,6 +43,37 @@ class FISTA(Method):
 
 
 @dataclass(frozen=True)
+class ProjectedMomentum(Method):
+    """Heavy ball, then the proximal step. While a bound holds the iterate, its momentum can wind up.
+
+    Parameters
+    ----------
+    anti_windup
+        Take the momentum from the move that was really made. Without it, this is a clamp after PyTorch's step.
+
+    Examples
+    --------
+    >>> pushed = cm.Composite(cm.Objective(lambda x: x - 3), cm.Box(-1, 1))
+    >>> cm.simulate(cm.ProjectedMomentum(0.01, 0.9, anti_windup=False), pushed, x0=[0.0]).state
+    (array([1.]), array([0.2]))
+    """
+
+    step_size: float
+    beta: float
+    anti_windup: bool = True
+    states = ("x", "move")
+
+    def update(self, state: State, gradient: Gradient, prox: Implicit) -> State:
+        x, move = state
+        move = self.beta * move - self.step_size * gradient(x)
+        if self.anti_windup:
+            landed = prox(x + move, self.step_size)
+            return landed, landed - x
+        # The move builds up to 1/(1 − β) gradient steps, and a penalty must be weighed as much.
+        return prox(x + move, self.step_size / (1 - self.beta)), move
+
+
+@dataclass(frozen=True)
 class ProximalPoint(Method):
     """The implicit gradient step, which is stable at any size.
 

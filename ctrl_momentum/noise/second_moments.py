@@ -73,6 +73,10 @@ def has_batch_gains(loop: FeedbackLoop, modes: int) -> bool:
 def noise_model_at(method: Method, source: GradientSource, point: Array) -> "NoiseModel":
     """The model about `point`, for any linear rule. Its `mean_square` always holds, and the rest if it `is_steady`."""
     problem, batch_size = source.problem, source.batch_size
+    if problem.term is not None:
+        raise InputError(
+            f"noise frees coordinates that {problem.term} holds, so it has no linear model; simulate() still runs it"
+        )
     limit = MAX_SAMPLED_UNKNOWNS if batch_size else MAX_MODES
     basis = problem.eigenbasis(point) if len(point) <= limit else None
     if basis is None or not len(basis[0]):

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from ctrl_momentum.problems.spectrum import (
     extreme_spectrum,
     matrix_of,
 )
+
+if TYPE_CHECKING:
+    from ctrl_momentum.problems.terms import Term
 
 # Differences that are worse than this straddle a kink, and say nothing of the problem's precision elsewhere.
 _ROUGHEST = 1e-4
@@ -55,6 +58,8 @@ class Problem(ABC):
     round_off: float = EPSILON
     #: For a problem read from a file: what was left out, or read by a rule.
     notes: tuple[str, ...] = ()
+    #: The nonsmooth term of a `Composite`.
+    term: "Term | None" = None
     #: Whether a Jacobian has been met that is not symmetric.
     _rotates = False
 
@@ -71,6 +76,18 @@ class Problem(ABC):
             with contextlib.suppress(OverflowError):
                 slopes[i] = self.gradient(np.array(points[i]))
         return slopes
+
+    @property
+    def smooth(self) -> "Problem":
+        """The problem without its nonsmooth term."""
+        return self
+
+    def stationarity(self, x: Array) -> Array:
+        """What vanishes at a minimiser, at one point or each row: the gradient, or else its proximal form."""
+        return self.gradients(x)
+
+    def check_method(self, method: Any) -> None:  # noqa: B027
+        """Refuse a rule that would solve another problem than this one."""
 
     def gradient_work(self, size: int) -> int:
         """About how many multiplications one gradient of `size` unknowns takes. Long jobs are budgeted by it."""

@@ -12,7 +12,7 @@ from ctrl_momentum.problems.regression import dense
 from ctrl_momentum.problems.rounding import entry_errors
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum, diagonal_spectrum
 
-_FOR_A_GAME = "for a game, give its field as Objective(lambda x: J @ x)"
+_FOR_A_GAME = "for a game, give it as Game(jacobian), or --jacobian"
 # Forming an operator's matrix takes a product for each unknown.
 _MAX_PROBED_UNKNOWNS = 1000
 

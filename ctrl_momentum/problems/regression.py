@@ -221,8 +221,8 @@ def checked_batch_size(problem: Problem, batch_size: Any, replace: bool = True) 
     """`batch_size` as an integer that this problem can serve, or None for the full batch."""
     if batch_size is None:
         return None
-    if not isinstance(problem, Regression):
+    if not isinstance(rows := problem.smooth, Regression):
         raise InputError(
             f"batch_size is {batch_size}, but {problem} has no rows to sample; use a problem made from data, or noise"
         )
-    return whole("batch_size", batch_size, least=1, most=10**7 if replace else problem.samples)
+    return whole("batch_size", batch_size, least=1, most=10**7 if replace else rows.samples)

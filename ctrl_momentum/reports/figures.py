@@ -10,6 +10,7 @@ from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.network import NetworkAssessment
 from ctrl_momentum.checks import InputError
 from ctrl_momentum.limits import StabilityRegion, StepLimits, stability_region
+from ctrl_momentum.linear.complex_region import complex_region
 from ctrl_momentum.linear.double_loop import cascade
 from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
@@ -28,6 +29,7 @@ NAMES = (
     "bode",
     "nyquist",
     "region",
+    "complex-plane",
     "cascade",
 )
 # Each point of a pole map costs the cube of the delay.
@@ -125,6 +127,9 @@ def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
 
     yield Panel("step", "The least and the greatest curvature. The grey band is ±2 %.", step_responses)
     if not spectrum.is_real:
+        if is_quick:
+            caption = "The curvatures that this setting can stabilise. The phase margin is the angle to their edge."
+            yield Panel("complex-plane", caption, complex_region(model, spectrum, delay).plot)
         return
     if L and loops[-1].is_single:
         response = loops[-1].frequency_response()

@@ -63,11 +63,12 @@ class _Batch:
             driver.run(goal.steps + 1)
 
     def _offset(self, k: int) -> Any:
-        return 0.0 if self.source.drift is None else self.source.offset(len(self.goal.x0))(k)
+        return 0.0 if self.source.drift is None else self.source.minimizer_offset(len(self.goal.x0))(k)
 
     def _note_tolerance(self, k: int, points: Array, slopes: Array) -> None:
         tolerance = self.goal.tolerance or 0.0
-        exact = self.source.problem.gradients(points - self._offset(k)) if self.source.random else slopes
+        problem = self.source.problem
+        exact = problem.stationarity(points - self._offset(k)) if self.source.random or problem.term else slopes
         within = self.cells[np.reshape(np.einsum("...i,...i", exact, exact) <= tolerance**2, -1)]
         self.values[within] = np.minimum(self.values[within], k)
 

@@ -21,6 +21,7 @@ class Driver:
 
     def __init__(self, method: Method, answers: Answers, state: State) -> None:
         self.state, self._answers = state, answers
+        answers.source.problem.check_method(method)
         self.use(method)
 
     @property

@@ -110,14 +110,14 @@ class Run(Result):
         """How far the minimiser has moved at each kept step; 0 if it stays."""
         if self.source.drift is None:
             return 0.0
-        offset, origin = self.source.offset(len(self.final)), np.zeros(len(self.final))
+        offset, origin = self.source.minimizer_offset(len(self.final)), np.zeros(len(self.final))
         return np.array([origin + offset(k) for k in self.kept_steps])
 
     @property
     def gradient_norms(self) -> Array:
-        """The length of the problem's exact gradient at each kept iterate."""
+        """The length of the exact gradient at each kept iterate; with a nonsmooth term, of its proximal form."""
         with np.errstate(all="ignore"):
-            return np.array([distance(self.problem.gradient(x)) for x in self.x])
+            return np.array([distance(self.problem.stationarity(x)) for x in self.x])
 
     @property
     def values(self) -> Array:

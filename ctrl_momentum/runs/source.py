@@ -10,7 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State
+from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State, unmoved
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.implicit import ImplicitSteps
 from ctrl_momentum.problems.regression import checked_batch_size
@@ -76,6 +76,15 @@ class GradientSource(Conditions):
             raise InputError(f"drift has shape {velocity.shape}; give one velocity, or {dimension}")
         return lambda k: k * velocity
 
+    def minimizer_offset(self, dimension: int) -> Callable[[int], Array]:
+        """`offset`, for a distance from the minimiser. A nonsmooth term stays where it is, so it has none."""
+        if self.problem.term is not None:
+            raise InputError(
+                f"drift moves the smooth part and not {self.problem.term}, so where the minimiser is at each step is "
+                "not known; simulate() still gives the iterates"
+            )
+        return self.offset(dimension)
+
 
 #: Is shown the step's number, each point that is asked about and the slope there, before any delay.
 Watch = Callable[[int, Array, Array], None]
@@ -110,7 +119,8 @@ class Answers:
         waiting = source.waiting(dimension)
         self._gradients = DelayLines(source.delay, waiting) if source.delay else None
         self._resolvents = DelayLines(source.delay) if source.delay else None
-        self.oracle = Oracle(self._gradient(), self._resolvent())
+        term = source.problem.term
+        self.oracle = Oracle(self._gradient(), self._resolvent(), term.prox if term else unmoved)
 
     def keep(self, rows: Array, factor: Any = 1.0) -> None:
         """Go on with only these of a batch of runs, each times `factor`."""
@@ -118,7 +128,7 @@ class Answers:
             lines.keep(rows, factor)
 
     def _gradient(self) -> Gradient:
-        problem: Any = self.source.problem
+        problem: Any = self.source.problem.smooth
         exact = problem.gradient if problem.rowwise else problem.gradients
         clock, watch, lines = self.clock, self._watch, self._gradients
         offset, batches, noises = self._offset, self._batches, self._noises
@@ -136,7 +146,7 @@ class Answers:
         return gradient
 
     def _resolvent(self) -> Implicit:
-        source, solve = self.source, ImplicitSteps(self.source.problem)
+        source, solve = self.source, ImplicitSteps(self.source.problem.smooth)
         clock, watch, lines, offset, noises = self.clock, self._watch, self._resolvents, self._offset, self._noises
 
         def resolvent(point: Array, length: Any) -> Array:
@@ -193,7 +203,7 @@ class DelayLines:
 
 
 def _batches(source: GradientSource, rng: np.random.Generator, shape: tuple[int, ...]) -> Iterator[Array]:
-    problem: Any = source.problem
+    problem: Any = source.problem.smooth
 
     def draw(shape: tuple[int, ...]) -> Array:
         if source.replace:

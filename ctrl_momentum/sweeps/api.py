@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite, number, one_of, positive, whole
+from ctrl_momentum.linear.active_set import require_loops
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
@@ -198,6 +199,7 @@ def _held_at_peak(job: Job, steps: int) -> Job:
 
 
 def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, Any]) -> Job:
+    require_loops(method, problem)
     closed_size(trace_all(method).cycle, whole("delay", greatest["delay"], most=MAX_DELAY))
     for name in ("noise", "seed"):
         if name in job.axes:
@@ -253,6 +255,7 @@ def _predicted_rates(job: Job, problem: Any) -> Array | None:
     axes = {name: values for name, values in job.axes.items() if name not in random}
     fixed = {**job.fixed, **{name: SOURCE_DEFAULTS[name] for name in random}}
     try:
+        require_loops(job.sample_method, problem)
         spectrum = job.spectrum or problem.spectrum(problem.minimizer_from(job.goal and job.goal.x0))
         plain = Job(job.kind, "rate", axes, fixed, None, spectrum, None)
         delay = whole("delay", np.max({**fixed, **axes}["delay"]), most=MAX_DELAY)
