@@ -2,13 +2,13 @@
 
 from typing import Any, Unpack
 
+from ctrl_momentum.adapters.api import from_torch
 from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.advice.diagnosis import Diagnosis
 from ctrl_momentum.advice.network import judge_network
 from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.checks import InputError, positive
 from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.frameworks import from_torch
 from ctrl_momentum.methods.schedules import scheduled_names
 from ctrl_momentum.networks.problem import TorchProblem
 from ctrl_momentum.problems.base import Problem, as_problem

@@ -1,4 +1,4 @@
-"""Read PyTorch's optimizers, and write a tuning as PyTorch, Keras or optax arguments."""
+"""Read the PyTorch optimizers whose rules are known, and write a tuning as PyTorch, Keras or optax arguments."""
 
 import contextlib
 import math
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, one_of, positive
+from ctrl_momentum.checks import Array, InputError, one_of
 from ctrl_momentum.methods.adaptive import Adam, AdamW, RMSprop
 from ctrl_momentum.methods.base import Method, single, unchecked
 from ctrl_momentum.methods.calling import Oracle, bind
@@ -23,20 +23,8 @@ _KERAS_EPSILON = 1e-7
 _STEPS_COMPARED = 8
 
 
-def from_torch(optimizer: Any) -> Method:
-    """The rule of a `torch.optim` SGD, Adam, AdamW or RMSprop, with its present settings.
-
-    Groups with different settings give `ParameterGroups`. Momentum that the optimizer has already gathered is not
-    read: a run starts at rest. Nor is a scheduler, but a warm-up that stands at zero gives the rate it is bound for.
-    """
-    groups = optimizer_groups(optimizer)
-    if not any(group["lr"] for group in groups):
-        groups = [{**group, "lr": positive("lr", group.get("initial_lr", 0.0))} for group in groups]
-    return from_groups(optimizer, groups)
-
-
 def from_groups(optimizer: Any, groups: list[dict[str, Any]]) -> Method:
-    """The rule of `optimizer`, were these its groups."""
+    """The rule of an optimizer that `is_modelled`, were these its groups."""
     methods = tuple(read_group(optimizer, group) for group in groups)
     if len(set(methods)) == 1:
         return methods[0]
@@ -46,24 +34,17 @@ def from_groups(optimizer: Any, groups: list[dict[str, Any]]) -> Method:
 
 
 def read_group(optimizer: Any, group: dict[str, Any]) -> Method:
-    """The rule of one of `optimizer_groups`. Its rate may be zero, as a warm-up's is at first."""
+    """The rule of one group of an optimizer that `is_modelled`. Its rate may be zero, as a warm-up's is at first."""
     rate = float(group["lr"])
     return unchecked(_TORCH_READERS[type(optimizer).__name__]({**group, "lr": rate or 1.0}), lr=rate)
 
 
-def optimizer_groups(optimizer: Any) -> list[dict[str, Any]]:
-    """The parameter groups of a torch optimizer whose rule is modelled."""
+def is_modelled(optimizer: Any) -> bool:
+    """Whether a torch optimizer's rule is one of this package's. A subclass may have changed it."""
     kind = type(optimizer)
     if not kind.__module__.startswith("torch.optim") or kind.__name__ not in _TORCH_READERS:
-        raise InputError(
-            f"{kind.__module__}.{kind.__name__} is not one of torch.optim's {', '.join(_TORCH_READERS)}; "
-            "write its rule as a Method subclass"
-        )
-    for group in optimizer.param_groups:
-        for option in ("maximize", "amsgrad", "centered"):
-            if group.get(option):
-                raise InputError(f"{option}=True is not modelled; write that rule as a Method subclass")
-    return optimizer.param_groups
+        return False
+    return not any(group.get(name) for group in optimizer.param_groups for name in ("maximize", "amsgrad", "centered"))
 
 
 def _floats(group: dict[str, Any], *names: str) -> dict[str, Any]:

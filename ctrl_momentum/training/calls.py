@@ -1,19 +1,22 @@
 """The line of Python that builds a torch optimizer with its groups."""
 
-import inspect
 from typing import Any
 
+from ctrl_momentum.adapters.torch_copies import constructor_arguments, layers
 
-def optimizer_call(kind: type, groups: list[dict[str, Any]], model: Any) -> str:
-    """A call of `kind`, in terms of `model`. Settings that are at their defaults are left out."""
+
+def optimizer_call(optimizer: Any, groups: list[dict[str, Any]], model: Any) -> str | None:
+    """A call of its class in terms of `model`, less any default settings. None if the class takes no `lr`."""
     import torch
 
-    defaults = {name: parameter.default for name, parameter in inspect.signature(kind).parameters.items()}
-    takes_any = any(item.kind is item.VAR_KEYWORD for item in inspect.signature(kind).parameters.values())
-    if takes_any:
-        # A subclass that passes its arguments on takes those of its parents.
-        for parent in kind.__mro__[1:-2]:
-            defaults = {name: item.default for name, item in inspect.signature(parent).parameters.items()} | defaults
+    kind = type(optimizer)
+    defaults = {name: argument.default for name, argument in constructor_arguments(kind).items()}
+    if wrapped := list(layers(optimizer))[1:]:
+        inner, own = optimizer_call(wrapped[0], groups, model), vars(optimizer)
+        changed = [name for name in list(defaults)[1:] if name in own and own[name] != defaults[name]]
+        return inner and f"{kind.__name__}({', '.join([inner, *(f'{name}={own[name]!r}' for name in changed)])})"
+    if "lr" not in defaults:
+        return None
     names = [name for name in groups[0] if name != "params" and name in defaults]
     shared = [name for name in names if all(group[name] == groups[0][name] for group in groups)]
     arguments = [f"{name}={groups[0][name]!r}" for name in shared if name == "lr" or groups[0][name] != defaults[name]]

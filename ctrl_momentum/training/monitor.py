@@ -1,5 +1,6 @@
 """Watch a training loop approach the edge of stability."""
 
+import inspect
 import logging
 import math
 import time
@@ -8,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, whole
+from ctrl_momentum.adapters.torch_copies import is_optimizer, layers
+from ctrl_momentum.checks import Array, InputError, whole
 from ctrl_momentum.comparison.trend import Trend, find_trend
-from ctrl_momentum.methods.frameworks import optimizer_groups
+from ctrl_momentum.methods.frameworks import is_modelled
 from ctrl_momentum.networks.curvature import Sharpness, mean_curvature, random_direction, sharpest
 from ctrl_momentum.networks.problem import NOT_GIVEN, SAMPLE_ROWS, TorchProblem
 from ctrl_momentum.networks.replica import isolated
@@ -33,7 +35,8 @@ class TrainingRecord(Result):
     """At each of `steps`: the loss, the sharpness, and the `limit` on it at which the full-batch loop goes unstable.
 
     For Adam, AdamW and RMSprop the sharpness is that of P⁻¹H, in the frozen-preconditioner model. With parameter
-    groups it is on the scale of the first group.
+    groups it is on the scale of the first group. For any other optimizer than those and SGD, it is the Hessian's own,
+    and the limit and both margins are NaN.
 
     Attributes
     ----------
@@ -86,6 +89,8 @@ class TrainingRecord(Result):
         if np.isfinite(self.batch_margin).any() and (least := np.nanmin(self.batch_margin)) < 1:
             step = self.steps[np.nanargmin(self.batch_margin)]
             told.append(f"The mini-batch margin fell to {least:.2g} at step {step:,}, so training was at the edge.")
+        if len(self.limit) and np.isnan(self.limit).all():
+            told.append("This optimizer's rule is not known, so there is no limit or margin: only sharpness and loss.")
         if self.skipped:
             step, reason = self.skipped[0]
             told.append(f"{len(self.skipped):,} measurements failed, the first at step {step:,}: {reason}")
@@ -116,7 +121,9 @@ class Monitor:
         every: int | None = None,
     ) -> None:
         self._optimizer, self._every = optimizer, None if every is None else whole("every", every, least=1)
-        tensors = [tensor for group in optimizer_groups(optimizer) for tensor in group["params"]]
+        if not is_optimizer(optimizer):
+            raise InputError(f"optimizer is a {type(optimizer).__name__}; give a torch optimizer")
+        tensors = [tensor for group in optimizer.param_groups for tensor in group["params"]]
         self._problem = TorchProblem(model, loss, inputs, targets, tensors).restricted(tensors, SAMPLE_ROWS)
         feed = self._problem.feed
         self._sample = feed.sample(MARGIN_BATCHES) if feed.is_sampled else []
@@ -133,9 +140,11 @@ class Monitor:
         after_step = torch.compiler.disable(self._after_step)
         # A copy of the optimizer, in a diagnosis, does without it.
         after_step.only_watches = True
-        self._hook: Any = optimizer.register_step_post_hook(after_step)
+        self._hook: Any = _with_hooks(optimizer).register_step_post_hook(after_step)
 
-    def _after_step(self, *_: Any) -> None:
+    def _after_step(self, stepped: Any, *_: Any) -> None:
+        if _is_inside_step(stepped):
+            return
         self._steps += 1
         began = time.perf_counter()
         is_due = began >= self._due if self._every is None else (self._steps - 1) % self._every == 0
@@ -162,15 +171,19 @@ class Monitor:
 
     def _measure(self) -> None:
         optimizer, problem = self._optimizer, self._problem
-        loop = loop_of(optimizer, optimizer.param_groups, optimizer.state.get)
-        if loop is None:
+        loop = loop_of(optimizer, optimizer.param_groups, optimizer.state.get) if is_modelled(optimizer) else None
+        if loop is None and is_modelled(optimizer):
             return
-        replica = problem.replica(outside=loop.tensors)
-        loss, product = mean_curvature(replica, loop.tensors, problem.batches)
-        product, start = loop.scaled(product), random_direction(loop.tensors)
+        tensors = loop.tensors if loop else problem.tensors
+        replica = problem.replica(outside=tensors)
+        loss, product = mean_curvature(replica, tensors, problem.batches)
+        product, start = loop.scaled(product) if loop else product, random_direction(tensors)
         last = self._last if self._last and len(self._last.direction) == len(start) and self._last.value > 0 else None
         # Some of the random direction is kept, so that a rising eigenvalue is not missed.
         self._last = sharpest(product, last.direction + 0.3 * start, last.value) if last else sharpest(product, start)
+        if loop is None:
+            self._rows.append((self._steps, loss, self._last.value, math.nan, math.nan))
+            return
         with np.errstate(all="ignore"):
             batch_margin = loop.batch_margin(replica, [problem.reading(raw) for raw in self._sample])
         self._preconditioned = loop.is_preconditioned
@@ -219,6 +232,22 @@ class Monitor:
             self._guarded(self._look_at_loss)
             self._hook.remove()
         self._hook = None
+
+
+def _with_hooks(optimizer: Any) -> Any:
+    """The optimizer; or, for a wrapper that skips torch's constructor and so runs no hooks, the one inside it."""
+    for layer in layers(optimizer):
+        if hasattr(layer, "_optimizer_step_post_hooks") and getattr(type(layer).step, "hooked", False):
+            return layer
+    raise InputError(f"{type(optimizer).__name__} runs no step hooks; derive it from torch.optim.Optimizer")
+
+
+def _is_inside_step(optimizer: Any) -> bool:
+    """A subclass that calls its parent's `step` runs the hooks there too, before its own step has ended."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name == "step" and frame.f_locals.get("self") is optimizer):
+        frame = frame.f_back
+    return frame is not None
 
 
 def _next_time(began: float, share: float) -> float:

@@ -1,18 +1,18 @@
 """The user's way of stepping, as something that can be run on a copy with its step size scaled."""
 
-import contextlib
 import dataclasses
-import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from ctrl_momentum.adapters.torch_engine import TorchEngine, require_no_closure
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.methods.adaptive import Preconditioned
-from ctrl_momentum.methods.base import Gradient, Method, State, with_step
-from ctrl_momentum.methods.frameworks import framework_calls, from_groups, optimizer_groups
+from ctrl_momentum.methods.base import Method, with_step
+from ctrl_momentum.methods.black_box import black_box
+from ctrl_momentum.methods.frameworks import framework_calls, from_groups, is_modelled
 from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.networks.curvature import assign, flat
 from ctrl_momentum.networks.replica import Replica
@@ -51,18 +51,6 @@ class Setting(ABC):
         """The code that builds it, by framework."""
 
 
-@dataclass(frozen=True)
-class UnmodelledOptimizer(Method):
-    """Stands for a torch optimizer whose rule is not known here. It is run as itself, and has no poles."""
-
-    optimizer: str
-    lr: float
-    _refusal = "it is a torch optimizer whose rule is not modelled"
-
-    def update(self, state: State, gradient: Gradient) -> State:
-        raise InputError(f"{self.optimizer} runs only in PyTorch; write its rule as a Method subclass")
-
-
 class TorchSetting(Setting):
     """A torch optimizer with its groups, state and scheduler, and the norm that gradients are clipped to."""
 
@@ -73,24 +61,17 @@ class TorchSetting(Setting):
         self.step_size = max(schedule.peak_rates)
         if not self.step_size > 0:
             raise InputError("every learning rate is 0 and no schedule raises it, so nothing would train")
-        closure = inspect.signature(type(self._optimizer).step).parameters.get("closure")
-        if closure is not None and closure.default is closure.empty:
-            raise InputError(f"{type(self._optimizer).__name__} needs a closure to step, which is not supported")
+        require_no_closure(self._optimizer)
+        self._is_modelled = is_modelled(self._optimizer)
 
     def _groups(self, factor: float) -> list[dict[str, Any]]:
         rates = (float(f"{factor * rate:.12g}") for rate in self.schedule.peak_rates)
         return [{**group, "lr": rate} for group, rate in zip(self._optimizer.param_groups, rates, strict=True)]
 
-    @property
-    def _is_modelled(self) -> bool:
-        with contextlib.suppress(InputError):
-            return bool(optimizer_groups(self._optimizer))
-        return False
-
     def method(self, factor: float = 1.0) -> Method:
         if self._is_modelled:
             return from_groups(self._optimizer, self._groups(factor))
-        return UnmodelledOptimizer(type(self._optimizer).__name__, factor * self.step_size)
+        return black_box(TorchEngine(self._optimizer, [group["lr"] for group in self._groups(factor)]))
 
     def start(self, replica: Replica, factor: float) -> Stepper:
         import torch
@@ -133,7 +114,8 @@ class TorchSetting(Setting):
             # A new scheduler works from the rate that the optimizer is built with, unless it has a top of its own.
             if self.schedule.scheduler is not None and not self.schedule.is_under_way and "max_lr" not in group:
                 group["lr"] = float(f"{factor * float(present.get('initial_lr', present['lr'])):.12g}")
-        return {"torch": optimizer_call(type(self._optimizer), groups, model)}
+        line = optimizer_call(self._optimizer, groups, model)
+        return {"torch": line} if line else {}
 
 
 def _scaled_step(optimizer: Any, factor: float) -> None:

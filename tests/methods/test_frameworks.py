@@ -69,14 +69,6 @@ def test_parameter_groups_equal_torch(kind, second, torch):
         cm.feedback_loop(method)
 
 
-@pytest.mark.parametrize(
-    "build", [lambda optim, p: optim.Adagrad(p), lambda optim, p: optim.Adam(p, amsgrad=True), lambda *_: "sgd"]
-)
-def test_an_optimizer_that_is_not_modelled_is_refused(build, torch):
-    with pytest.raises(cm.InputError, match="Method subclass"):
-        cm.from_torch(build(torch.optim, [torch.zeros(1, requires_grad=True)]))
-
-
 @pytest.mark.parametrize("scheduled", [False, True])
 @pytest.mark.parametrize(("momentum", "nesterov", "decay"), [(0, False, 0), (0.9, False, 0.05), (0.9, True, 0)])
 def test_sgd_equals_optax(momentum, nesterov, decay, scheduled, optax):
