@@ -1,0 +1,1 @@
+"""The linear controller that a real optimizer is equivalent to under gradient noise."""
