@@ -19,8 +19,9 @@ def stage(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_each_script_matches_the_theory_and_saves_its_figure(name, stage, capsys):
-    if "import torch" in (FOLDER / f"{name}.py").read_text(encoding="utf-8"):
-        pytest.importorskip("torch")
+    for framework in ("torch", "optax"):
+        if f"import {framework}" in (FOLDER / f"{name}.py").read_text(encoding="utf-8"):
+            pytest.importorskip(framework)
     stage.present(importlib.import_module(name).run)
     printed = capsys.readouterr().out
     assert " ok\n" in printed

@@ -76,26 +76,35 @@ class OptaxEngine(Engine):
 
     def _run(self, varying: dict[str, Any], traced: dict[str, Any], x: Array, gradient: Array, content: Any) -> Any:
         fixed = tuple((name, value) for name, value in varying.items() if name not in traced)
-        return self._compiled(fixed, traced, np.asarray(x, dtype=float), np.asarray(gradient, dtype=float), content)
+        x, (start, step) = np.asarray(x, dtype=float), self._compiled
+        content = start(fixed, traced, x) if content is None else content
+        return step(fixed, traced, x, np.asarray(gradient, dtype=float), content)
 
     @cached_property
-    def _compiled(self) -> Callable[..., Any]:
+    def _compiled(self) -> list[Callable[..., Any]]:
         import jax
 
-        return jax.jit(self._traced_step, static_argnums=0)
+        return [jax.jit(function, static_argnums=0) for function in (self._traced_start, self._traced_step)]
+
+    def _made(self, fixed: Any, traced: dict[str, Any]) -> Any:
+        return self._factory(**{**self._settings, **dict(fixed), **traced})
+
+    def _traced_start(self, fixed: Any, traced: dict[str, Any], x: Any) -> Any:
+        """optax's state, and the slow weights of any lookahead."""
+        import optax
+
+        transformation, params = self._made(fixed, traced), self._as_tree(x)
+        if _looks_ahead(transformation, params):
+            return transformation.init(optax.LookaheadParams(params, params)), params
+        return transformation.init(params), None
 
     def _traced_step(self, fixed: Any, traced: dict[str, Any], x: Any, gradient: Any, content: Any) -> Any:
         import jax
         import optax
 
-        transformation = self._factory(**{**self._settings, **dict(fixed), **traced})
-        fast = self._as_tree(x)
-        if content is None:
-            slow = fast if _looks_ahead(transformation, fast) else None
-            content = transformation.init(fast if slow is None else optax.LookaheadParams(fast, slow)), slow
-        state, slow = content
+        fast, (state, slow) = self._as_tree(x), content
         params = fast if slow is None else optax.LookaheadParams(fast, slow)
-        updates, state = transformation.update(self._as_tree(gradient), state, params)
+        updates, state = self._made(fixed, traced).update(self._as_tree(gradient), state, params)
         params = optax.apply_updates(params, updates)
         fast, slow = (params, None) if slow is None else params
         return jax.numpy.concatenate([leaf.ravel() for leaf in jax.tree.leaves(fast)]), (state, slow)

@@ -10,9 +10,11 @@ from ctrl_momentum.checks import Array, InputError, finite, positive, whole
 from ctrl_momentum.identification.experiments import Noise, OpenLoop, open_loop, step_response
 from ctrl_momentum.identification.fitting import MAX_PERIOD, as_rule, filter_of, polynomials, steady
 from ctrl_momentum.identification.result import Identification
+from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.black_box import BlackBox
 from ctrl_momentum.methods.groups import ParameterGroups
+from ctrl_momentum.methods.tracing import is_traceable
 
 # Enough coordinates to put the scatter of a sign method's poles under 0.1 %, and few enough to stay in the cache.
 _COORDINATES = 4096
@@ -110,6 +112,9 @@ def _start(x0: Any, steps: int) -> Array:
 
 
 def _scope(method: Method, start: Array) -> tuple[str, ...]:
-    if not isinstance(method, BlackBox) or method.rowwise:
-        return ()
-    return (f"It mixes coordinates, so this is for {len(start):,} weights of this size only; x0= gives your own.",)
+    """A rule that takes a norm, say, has a gain that depends on how many weights there are."""
+    scope = f"this is for {len(start):,} weights of this size only; x0= gives your own."
+    if isinstance(method, BlackBox):
+        return () if method.rowwise else (f"It mixes coordinates, so {scope}",)
+    is_elementwise = isinstance(method, Preconditioned) or is_traceable(method, steps=1)
+    return () if is_elementwise else (f"If it mixes coordinates, as a norm does, {scope}",)

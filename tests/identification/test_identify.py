@@ -95,7 +95,7 @@ def test_a_period_is_found_and_fitted(every):
 def test_the_model_predicts_a_loop_that_torch_steps_at_another_curvature(name, torch):
     build = functools.partial(getattr(torch.optim, name), lr=0.01)
     model = cm.identify(build([torch.zeros(1)]), noise=0.5)
-    curvature = 5 * model.curvature
+    curvature = 8 * model.curvature
     real = mean_step_response(functools.partial(torch_stepper, build), model, curvature, 0.05, 150, pairs=500)
     assert real.max() > 1.05
     assert np.abs(real - predicted_step_response(model, curvature, 150)).max() < 0.03
