@@ -1,3 +1,4 @@
+from .adapters.api import from_optax, from_torch
 from .advice.api import assess, diagnose
 from .advice.assessment import Assessment
 from .advice.diagnosis import Diagnosis
@@ -18,6 +19,8 @@ from .comparison.trend import Trend
 from .files.data import read_data
 from .files.hessians import read_hessian
 from .files.logs import read_log, read_trajectory
+from .identification.api import identify
+from .identification.result import Identification
 from .limits import (
     NoiseTradeoff,
     StabilityRegion,
@@ -39,10 +42,11 @@ from .linear.systems import damping_curve
 from .linear.worst import worst_margins
 from .methods.adaptive import Adam, AdamW, FrozenAdam, RestartedNesterov, RMSprop, SteepestDescent
 from .methods.base import Gradient, Method, State
+from .methods.black_box import BlackBox
 from .methods.catalog import METHODS
 from .methods.equivalence import equivalent, momentum_form
 from .methods.filters import AggregatedMomentum, Compensator, PIDOptimizer, QuasiHyperbolic
-from .methods.frameworks import framework_arguments, framework_call, from_torch
+from .methods.frameworks import framework_arguments, framework_call
 from .methods.groups import ParameterGroups
 from .methods.momentum import (
     GeneralMomentum,
@@ -89,6 +93,7 @@ __all__ = [
     "AdamW",
     "AggregatedMomentum",
     "Assessment",
+    "BlackBox",
     "Cascade",
     "Certificate",
     "CertificateMap",
@@ -111,6 +116,7 @@ __all__ = [
     "Gradient",
     "GradientDescent",
     "HeavyBall",
+    "Identification",
     "InfeasibleError",
     "InputError",
     "KerasSGD",
@@ -182,9 +188,11 @@ __all__ = [
     "framework_arguments",
     "framework_call",
     "from_controller",
+    "from_optax",
     "from_pid",
     "from_torch",
     "frozen_model",
+    "identify",
     "is_linear",
     "load_certificate",
     "load_sweep",

@@ -26,6 +26,7 @@ ESSENTIALS = {
 #: The topic of each part of the package, in the page's order. A part that is not listed is a topic of its own.
 TOPICS = {
     "methods": "Methods",
+    "adapters": "Methods",
     "problems": "Problems",
     "files": "Files",
     "runs": "Runs",
@@ -33,6 +34,7 @@ TOPICS = {
     "noise": "Noise and step limits",
     "limits": "Noise and step limits",
     "comparison": "Model against actual",
+    "identification": "Model against actual",
     "sweeps": "Sweeps",
     "certificates": "Certificates",
     "synthesis": "Design",

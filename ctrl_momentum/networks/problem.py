@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, import_extra
+from ctrl_momentum.methods.black_box import BlackBox
 from ctrl_momentum.methods.groups import ParameterGroups
 from ctrl_momentum.networks.batches import Batch, Given, Reading, readings
 from ctrl_momentum.networks.curvature import (
@@ -155,7 +156,7 @@ class TorchProblem(Problem):
         return flat(self.tensors).astype(float)
 
     def arranged(self, method: Any) -> Any:
-        return method.over(self.tensors) if isinstance(method, ParameterGroups) else method
+        return method.over(self.tensors) if isinstance(method, ParameterGroups | BlackBox) else method
 
     @cached_property
     def _working_copy(self) -> Replica:

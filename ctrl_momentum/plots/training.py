@@ -54,7 +54,8 @@ def _record(record: TrainingRecord, ax: Axes) -> None:
     if np.isfinite(record.batch_margin).any():
         felt = record.limit / record.batch_margin
         ax.plot(record.steps, felt, ".-", color=GREEN, label="the same with the mini-batches' noise")
-    ax.plot(record.steps, record.limit, "--", color=RED, label="stability limit")
+    if np.isfinite(record.limit).any():
+        ax.plot(record.steps, record.limit, "--", color=RED, label="stability limit")
     ax.plot([], [], color=GREY, label="loss (right axis)")
     ax.set(xlabel="step", ylabel="greatest curvature", ylim=(0, None))
     losses = ax.twinx()

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.black_box import BlackBox, Memory
 from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.implicit import ImplicitSteps
@@ -45,6 +46,10 @@ class GradientSource(Conditions):
             state0 = [state0[name] for name in method.states]
         if isinstance(state0, Mapping) or not hasattr(state0, "__len__") or len(state0) != len(method.states):
             raise InputError(f"state0 must hold one vector for each of {method.states}")
+        if isinstance(method, BlackBox):
+            if not isinstance(state0[1], Memory):
+                raise InputError("a black box goes on only from the state of a run of its own; give run.state")
+            return problem.point(state0[0], "state0[0]"), state0[1]
         state = tuple(problem.point(part, f"state0[{i}]") for i, part in enumerate(state0))
         if len({len(part) for part in state}) > 1:
             raise InputError(f"state0's vectors have lengths {[len(part) for part in state]}; they must be equal")
