@@ -5,7 +5,18 @@ import os
 import sys
 import tempfile
 
-SECTIONS = ("measuring", "sweeps", "basics", "certificates", "diagnosis", "networks", "logs", "lab", "interfaces")
+SECTIONS = (
+    "measuring",
+    "identification",
+    "sweeps",
+    "basics",
+    "certificates",
+    "diagnosis",
+    "networks",
+    "logs",
+    "lab",
+    "interfaces",
+)
 
 
 def main() -> None:

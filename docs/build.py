@@ -6,7 +6,7 @@ import inspect
 import io
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ ESSENTIALS = {
 #: The topic of each part of the package, in the page's order. A part that is not listed is a topic of its own.
 TOPICS = {
     "methods": "Methods",
+    "adapters": "Methods",
     "problems": "Problems",
     "files": "Files",
     "runs": "Runs",
@@ -35,6 +36,7 @@ TOPICS = {
     "limits": "Noise and step limits",
     "comparison": "Model against actual",
     "experiments": "Model against actual",
+    "identification": "Model against actual",
     "sweeps": "Sweeps",
     "certificates": "Certificates",
     "synthesis": "Design",
@@ -136,7 +138,8 @@ def api_reference() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def gallery() -> str:
+def gallery(redrawn: Collection[str] | None = None) -> str:
+    """The page. Its pictures are drawn again: all of them, or those named."""
     import matplotlib.pyplot as plt
     from PIL import Image
 
@@ -147,10 +150,12 @@ def gallery() -> str:
         "`output/`, and shows it if there is a screen.",
     ]
     for name in sorted(path.stem for path in SIMULATIONS.glob("*.py") if path.stem not in ("stage", "demo")):
-        run, stream = importlib.import_module(name).run, io.BytesIO()
-        run().savefig(stream, dpi=85)
-        plt.close("all")
-        Image.open(stream).convert("RGB").quantize(128).save(DOCS / "gallery" / f"{name}.png", optimize=True)
+        run = importlib.import_module(name).run
+        if redrawn is None or name in redrawn:
+            stream = io.BytesIO()
+            run().savefig(stream, dpi=85)
+            plt.close("all")
+            Image.open(stream).convert("RGB").quantize(128).save(DOCS / "gallery" / f"{name}.png", optimize=True)
         parts += [f"## [{name}](../simulations/{name}.py)", run.__doc__, f"![{name}](gallery/{name}.png)"]
     return "\n\n".join(parts) + "\n"
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctrl_momentum.adapters.api import as_method
 from ctrl_momentum.checks import Array, whole
 from ctrl_momentum.experiments.behaviour import Behaviour, behaviour_of
 from ctrl_momentum.experiments.bench import Bench, Reading
@@ -15,7 +16,7 @@ from ctrl_momentum.experiments.choice import chosen_modes
 from ctrl_momentum.experiments.large_signal import LargeSignal
 from ctrl_momentum.experiments.mode import Mode
 from ctrl_momentum.experiments.small_signal import SmallSignal
-from ctrl_momentum.methods.base import Method, single
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.differences import differenced_jacobian
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -158,7 +159,7 @@ class Measured(Result):
         return {**figures, "poles": self.pole_uncertainty, "frequency_response": shaken and shaken[2]}
 
 
-def measure(method: Method, problem: Problem, delay: int = 0, x0: Any = None, k: int = 0) -> Measured:
+def measure(method: Any, problem: Problem, delay: int = 0, x0: Any = None, k: int = 0) -> Measured:
     """Find poles, margins and responses by experiment on the real optimizer, near the problem's minimiser.
 
     No model is used, so a rule that cannot be traced works too. One that is not linear even in small signals, as Adam
@@ -166,6 +167,8 @@ def measure(method: Method, problem: Problem, delay: int = 0, x0: Any = None, k:
 
     Parameters
     ----------
+    method
+        Any rule, a torch optimizer or an optax transformation.
     x0
         Where to look for the minimiser from, and how many unknowns there are if the problem does not say.
     k
@@ -177,7 +180,7 @@ def measure(method: Method, problem: Problem, delay: int = 0, x0: Any = None, k:
     >>> round(seen.rate, 6), round(seen.margins.gain, 6), round(seen.margins.phase, 6), seen.settling_steps
     (0.948683, 38.0, 18.194872, 71)
     """
-    method = as_problem(problem).arranged(single(method))
+    method = as_problem(problem).arranged(as_method(method))
     delay, start = whole("delay", delay, most=MAX_DELAY), problem.point(x0)
     behaviour = behaviour_of(method, len(start), whole("k", k))
     point = problem.minimizer_from(start)

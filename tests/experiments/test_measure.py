@@ -212,3 +212,15 @@ def test_bad_input_is_refused_by_name():
     }.items():
         with pytest.raises(cm.InputError, match=cause):
             cm.measure(*arguments)
+
+
+def test_a_black_box_has_the_figures_of_the_rule_inside_it(torch, optax):
+    class Mine(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    inside_torch = Mine([torch.zeros(1)], lr=0.1, momentum=0.5)
+    for optimizer in (inside_torch, optax.chain(optax.clip_by_global_norm(1.0), optax.sgd(0.1, momentum=0.5))):
+        seen = cm.measure(optimizer, cm.Quadratic([1, 4]))
+        assert isinstance(seen.method, cm.BlackBox)
+        assert figures_of(seen) == pytest.approx(worst_of([1, 4]))
