@@ -1,3 +1,4 @@
+from .adapters.api import from_optax, from_torch
 from .advice.api import assess, diagnose
 from .advice.assessment import Assessment
 from .advice.diagnosis import Diagnosis
@@ -21,6 +22,8 @@ from .experiments.observed import RateEstimate, estimate_rate, observe
 from .files.data import read_data
 from .files.hessians import read_hessian, read_jacobian
 from .files.logs import read_log, read_trajectory
+from .identification.api import identify
+from .identification.result import Identification
 from .limits import (
     NoiseTradeoff,
     StabilityRegion,
@@ -43,10 +46,11 @@ from .linear.systems import damping_curve
 from .linear.worst import worst_margins
 from .methods.adaptive import Adam, AdamW, FrozenAdam, RestartedNesterov, RMSprop, SteepestDescent
 from .methods.base import Gradient, Method, State
+from .methods.black_box import BlackBox
 from .methods.catalog import METHODS
 from .methods.equivalence import equivalent, momentum_form
 from .methods.filters import AggregatedMomentum, Compensator, PIDOptimizer, QuasiHyperbolic
-from .methods.frameworks import framework_arguments, framework_call, from_torch
+from .methods.frameworks import framework_arguments, framework_call
 from .methods.games import Extragradient, OptimisticGradient
 from .methods.groups import ParameterGroups
 from .methods.momentum import (
@@ -100,6 +104,7 @@ __all__ = [
     "AdamW",
     "AggregatedMomentum",
     "Assessment",
+    "BlackBox",
     "Box",
     "Cascade",
     "Certificate",
@@ -128,6 +133,7 @@ __all__ = [
     "Gradient",
     "GradientDescent",
     "HeavyBall",
+    "Identification",
     "InfeasibleError",
     "InputError",
     "KerasSGD",
@@ -208,9 +214,11 @@ __all__ = [
     "framework_arguments",
     "framework_call",
     "from_controller",
+    "from_optax",
     "from_pid",
     "from_torch",
     "frozen_model",
+    "identify",
     "is_linear",
     "load_certificate",
     "load_sweep",

@@ -1,6 +1,18 @@
 """Figures of results. Importing a module here registers its drawings with `draw`."""
 
-from ctrl_momentum.plots import diagram, frequency, games, guarantees, heat, maps, measured, poles, runs, training
+from ctrl_momentum.plots import (
+    diagram,
+    frequency,
+    games,
+    guarantees,
+    heat,
+    identification,
+    maps,
+    measured,
+    poles,
+    runs,
+    training,
+)
 from ctrl_momentum.plots.canvas import draw
 
 __all__ = [
@@ -10,6 +22,7 @@ __all__ = [
     "games",
     "guarantees",
     "heat",
+    "identification",
     "maps",
     "measured",
     "poles",
