@@ -1,8 +1,10 @@
 """Linear forms: the signals that a rule is run on in order to find its matrices."""
 
+import math
 import numbers
 import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from fractions import Fraction
 from typing import Any, NoReturn
 
@@ -14,6 +16,19 @@ Row = dict[int, Any]
 
 class Nonlinear(Exception):
     """Carries the name of the operation that a linear form cannot do."""
+
+
+class Saturates(Nonlinear):
+    """The operation is a clip, a sign or a tanh, which can be a port of its own."""
+
+
+def refuse_saturation(kind: str, argument: "LinearForm", bounds: tuple[float, float]) -> "LinearForm":
+    raise Saturates(kind)
+
+
+#: What answers a clip, a sign or a tanh, given its kind, its argument and the bounds of its value. A rule calls these
+#: through NumPy and not through an argument of `update`, so the tracer can hand over its own only in this way.
+SATURATE: ContextVar[Callable[..., "LinearForm"]] = ContextVar("saturate", default=refuse_saturation)
 
 
 def _refuses(operation: str) -> Callable[..., NoReturn]:
@@ -57,6 +72,12 @@ class LinearForm:
     def copy(self) -> "LinearForm":
         return LinearForm(self.row)
 
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, *, a_min: Any = None, a_max: Any = None) -> Any:
+        """With the arguments of both `ndarray.clip` and `np.clip`."""
+        low, high = a_min if min is None else min, a_max if max is None else max
+        clipped = SATURATE.get()("clip", self, (_bound(low, -math.inf), _bound(high, math.inf)))
+        return clipped if out is None else as_form(out)._become(clipped)
+
     def _become(self, other: "LinearForm") -> "LinearForm":
         """As with an array, x -= … changes every name for x."""
         self.row = other.row
@@ -88,11 +109,13 @@ class LinearForm:
         raise AttributeError(name) if name.startswith("__") else Nonlinear(name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **options: Any) -> "LinearForm":
-        if how != "__call__" or options or ufunc not in _LINEAR_UFUNCS:
+        if how != "__call__" or options or ufunc not in _UFUNCS:
             raise Nonlinear("a comparison or branch" if ufunc in _COMPARISONS else ufunc.__name__)
-        return _LINEAR_UFUNCS[ufunc](*inputs)
+        return _UFUNCS[ufunc](*inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "LinearForm":
+        if function is np.clip and args and args[0] is self:
+            return self.clip(*args[1:], **options)
         if function not in (np.zeros_like, np.copy):
             raise Nonlinear(function.__name__)
         return self.copy() if function is np.copy else LinearForm({})
@@ -111,13 +134,38 @@ def as_form(value: Any) -> LinearForm:
     return LinearForm({})
 
 
-_LINEAR_UFUNCS: dict[np.ufunc, Callable[..., LinearForm]] = {
+def _bound(value: Any, absent: float) -> float:
+    if isinstance(value, LinearForm) or np.size(value) != 1:
+        raise Nonlinear("a clip whose bound is not one number")
+    return absent if value is None else float(np.ravel(value)[0])
+
+
+def _one_sided(name: str, side: str) -> Callable[[Any, Any], LinearForm]:
+    """`np.maximum` or `np.minimum`. Of a signal and a number, that is half of a clip."""
+
+    def half_clip(a: Any, b: Any) -> LinearForm:
+        signal, bound = (a, b) if isinstance(a, LinearForm) else (b, a)
+        if isinstance(bound, LinearForm):
+            raise Nonlinear(name)
+        try:
+            return signal.clip(**{side: bound})
+        except Saturates:
+            raise Saturates(name) from None
+
+    return half_clip
+
+
+_UFUNCS: dict[np.ufunc, Callable[..., LinearForm]] = {
     np.add: lambda a, b: as_form(a) + b,
     np.subtract: lambda a, b: as_form(a) - b,
     np.multiply: lambda a, b: a * b if isinstance(a, LinearForm) else b * a,
     np.divide: lambda a, b: a / b if isinstance(a, LinearForm) else b.__rtruediv__(a),
     np.negative: operator.neg,
     np.positive: operator.pos,
+    np.sign: lambda a: SATURATE.get()("sign", a, (-1.0, 1.0)),
+    np.tanh: lambda a: SATURATE.get()("tanh", a, (-1.0, 1.0)),
+    np.maximum: _one_sided("maximum", "min"),
+    np.minimum: _one_sided("minimum", "max"),
 }
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 

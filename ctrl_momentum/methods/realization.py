@@ -21,11 +21,15 @@ GRADIENT = answer(0)
 
 
 class Port(NamedTuple):
-    """One call: to "gradient", "resolvent" or "prox", at this `argument`. The last two take a step of some `length`."""
+    """One call: to "gradient", "resolvent" or "prox", at this `argument`. The last two take a step of some `length`.
+
+    Where the tracer is asked for them, "clip", "sign" and "tanh" are ports too. Their values lie within `bounds`.
+    """
 
     kind: str
     argument: Row
     length: Any = 0
+    bounds: tuple[float, float] | None = None
 
     def gain(self, curvature: Any) -> Any:
         """The answer over the argument, on a quadratic with its minimiser at 0."""

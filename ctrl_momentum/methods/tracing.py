@@ -11,7 +11,7 @@ from ctrl_momentum.checks import Array, InputError, NotLinearError, whole
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Oracle, checked, is_built_in, unmoved
 from ctrl_momentum.methods.cells import grid_shape
-from ctrl_momentum.methods.forms import LinearForm, Nonlinear, as_form
+from ctrl_momentum.methods.forms import SATURATE, LinearForm, Nonlinear, Saturates, as_form, refuse_saturation
 from ctrl_momentum.methods.realization import Port, Realization, answer, is_single_loop
 from ctrl_momentum.methods.schedules import Schedule, stepper
 
@@ -103,11 +103,21 @@ def require_single_loop(method: Method, purpose: str) -> None:
         )
 
 
-def _require_pure(method: Method, k: int, rule: Realization) -> None:
+def trace_saturated(method: Method) -> Realization:
+    """The one step of a rule that is the same at every step, with a port for each clip, sign and tanh."""
+    rule = trace_step(method, method._special_steps, saturation_ports=True)
+    if method.period != 1:
+        raise NotLinearError(f"{_changes(method)}, and a limit cycle needs a rule that is the same at every step")
+    _require_a_call(method, [rule])
+    _require_pure(method, method._special_steps, rule, saturation_ports=True)
+    return rule
+
+
+def _require_pure(method: Method, k: int, rule: Realization, **options: Any) -> None:
     """Refuse a rule that keeps a counter, or draws random numbers, outside its states. `rule` is its step k."""
     if is_built_in(method):
         return
-    again = trace_step(method, k)
+    again = trace_step(method, k, **options)
     rows, rows_again = ((*step.rows, *(port.argument for port in step.ports)) for step in (rule, again))
     is_same = rule.kinds == again.kinds and all(
         row.keys() == other.keys() and all(np.array_equal(row[j], other[j], equal_nan=True) for j in row)
@@ -155,23 +165,33 @@ def trace_step(
     resumed: bool = False,
     exact: bool = False,
     prox_port: bool = False,
+    saturation_ports: bool = False,
 ) -> Realization:
-    """Step k. Without `prox_port`, a proximal step is the identity, as it is on a smooth problem."""
+    """Step k. Without `prox_port`, a proximal step is the identity, as it is on a smooth problem.
+
+    Without `saturation_ports`, a clip, a sign or a tanh is refused like any other operation that is not linear.
+    """
     name, one = type(method).__name__, Fraction(1) if exact else 1
     if method._refusal:
         raise NotLinearError(f"{name} has no linear time-invariant model: {method._refusal}")
     ports: list[Port] = []
 
-    def call(kind: str, point: Any, length: Any = 0) -> LinearForm:
+    def call(kind: str, point: Any, length: Any = 0, bounds: tuple[float, float] | None = None) -> LinearForm:
         if isinstance(length, LinearForm):
             raise Nonlinear(f"a signal as the length of a {kind} step")
         if len(ports) == MAX_CALLS:
             raise NotLinearError(f"{name} makes over {MAX_CALLS:,} calls in a step, the limit for linear analysis")
-        ports.append(Port(kind, as_form(point).row, length))
+        ports.append(Port(kind, as_form(point).row, length, bounds))
         return LinearForm({answer(len(ports) - 1): one})
 
     def gradient(point: Any) -> LinearForm:
         return call("gradient", point)
+
+    def saturate(kind: str, signal: LinearForm, bounds: tuple[float, float]) -> LinearForm:
+        # A rule may write the same sign twice.
+        if (port := Port(kind, signal.row, bounds=bounds)) in ports:
+            return LinearForm({answer(ports.index(port)): one})
+        return call(kind, signal, bounds=bounds)
 
     def line_search(*_: Any) -> None:
         raise Nonlinear("a line search")
@@ -180,18 +200,22 @@ def trace_step(
     prox = (lambda point, length: call("prox", point, length)) if prox_port else unmoved
     oracle = Oracle(gradient, lambda point, length: call("resolvent", point, length), prox)
     state = tuple(LinearForm({i: one}) for i in range(len(method.states)))
+    outer = SATURATE.set(saturate if saturation_ports else refuse_saturation)
     try:
         after = checked(method, stepper(method, oracle, schedule, resumed)(state, k))
         return Realization(tuple(method.states), tuple(as_form(value).row for value in after), tuple(ports))
     except Nonlinear as operation:
+        cycles = ", and limit_cycle() predicts how it cycles" * isinstance(operation, Saturates)
         raise NotLinearError(
-            f"{name} is not a linear rule: its update uses {operation}. simulate() still runs it; "
+            f"{name} is not a linear rule: its update uses {operation}. simulate() still runs it{cycles}; "
             "for poles and margins, analyse the rule without that operation"
         ) from None
+    finally:
+        SATURATE.reset(outer)
 
 
 def _require_a_call(method: Method, cycle: list[Realization]) -> None:
-    calls = sum(kind != "prox" for rule in cycle for kind in rule.kinds)
+    calls = sum(kind in ("gradient", "resolvent") for rule in cycle for kind in rule.kinds)
     if not calls:
         raise NotLinearError(f"{type(method).__name__} uses no gradient at all, so it closes no loop")
     if calls > MAX_CALLS:
