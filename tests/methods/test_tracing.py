@@ -39,6 +39,29 @@ def test_a_nonlinear_operation_is_refused_by_name_and_still_runs(update, operati
     assert cm.simulate(rule(update), cm.Quadratic([0.1]), steps=3).x.shape == (4, 1)
 
 
+@pytest.mark.parametrize(
+    "saturate", [np.sign, np.tanh, lambda g: np.clip(g, -1, 1), lambda g: np.minimum(np.maximum(g, -1), 1)]
+)
+def test_a_saturation_is_refused_with_a_pointer_to_limit_cycle_even_after_that_has_traced_it(saturate):
+    method = rule(lambda x, g: x - 3 * saturate(g(x)))
+    assert cm.limit_cycle(method).period == 2
+    assert not cm.is_linear(method)
+    for analyse in (cm.trace, cm.feedback_loop, lambda method: cm.certify(method, 0.1, 1)):
+        with pytest.raises(cm.NotLinearError, match=r"not a linear rule.*limit_cycle\(\)"):
+            analyse(method)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [lambda x, g: x - abs(g(x)), lambda x, g: np.maximum(x, g(x)), lambda x, g: x - np.clip(g(x), -x, x)],
+)
+def test_no_other_operation_points_to_limit_cycle(update):
+    for analyse in (cm.trace, cm.limit_cycle):
+        with pytest.raises(cm.NotLinearError, match="not a linear rule") as refusal:
+            analyse(rule(update))
+        assert "limit_cycle" not in str(refusal.value)
+
+
 def test_numpy_spellings_of_linear_operations_are_traced():
     def update(x, g):
         return np.subtract(x.copy(), np.float64(0.5) * g(+x) / 2) + sum([np.zeros_like(x), np.negative(x) * 0])
