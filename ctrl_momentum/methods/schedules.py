@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, finite, number, one_of, whole
+from ctrl_momentum.checks import Array, InputError, finite, number, one_of, whole
 from ctrl_momentum.methods.base import Method, required_step_name, unchecked
 from ctrl_momentum.methods.calling import Oracle, Step, bind
 
@@ -51,8 +51,33 @@ def cosine_decay(start: float, steps: int, end: float = 0.0) -> Curve:
     return _Curve(_cosine, (start, steps, end), steps + 1)
 
 
-def _cosine(k: int, start: float, steps: int, end: float) -> float:
+def _cosine(k: float, start: float, steps: float, end: float) -> float:
     return end + (start - end) * (1 + math.cos(math.pi * min(k / steps, 1))) / 2
+
+
+def one_cycle(
+    peak: float, steps: int, start: float | None = None, end: float | None = None, rise: float = 0.3
+) -> Curve:
+    """Half a cosine from `start` to `peak` over the share `rise` of the steps, and another from there to `end`.
+
+    It is PyTorch's `OneCycleLR`, where `start` is `peak`/25 and `end` is `start`/10,000 by default. That class also
+    takes the momentum the other way, which is `one_cycle(0.85, steps, start=0.95, end=0.95)`.
+
+    Examples
+    --------
+    >>> [round(cm.one_cycle(1.0, steps=5, start=0.2, end=0.0, rise=0.6)(k), 3) for k in range(6)]
+    [0.2, 0.6, 1.0, 0.5, 0.0, 0.0]
+    """
+    peak, steps = number("peak", peak), whole("steps", steps, least=2)
+    start = peak / 25 if start is None else number("start", start)
+    end = start / 1e4 if end is None else number("end", end)
+    if not 0 < number("rise", rise) < 1:
+        raise InputError(f"rise is {rise}; it is the share of the steps before the peak, so it must lie in (0, 1)")
+    return _Curve(_cycling, (start, peak, end, rise * steps - 1, steps - 1), steps)
+
+
+def _cycling(k: int, start: float, peak: float, end: float, peak_at: float, last: int) -> float:
+    return _cosine(k, start, peak_at, peak) if k < peak_at else _cosine(k - peak_at, peak, last - peak_at, end)
 
 
 def step_decay(start: float, every: int, factor: float = 0.1) -> Curve:
@@ -77,12 +102,17 @@ def scheduled_names(method: Method | type[Method], schedule: Schedule | None) ->
     return {one_of("a scheduled parameter", name, method.parameter_names()): schedule[name] for name in schedule}
 
 
-def plan(method: Method, schedule: Schedule | None) -> Callable[[int], Method]:
-    """The method with its parameters as the schedule sets them, as a function of the step."""
-    curves = {
+def checked_curves(method: Method, schedule: Schedule | None) -> dict[str, Curve]:
+    """Each scheduled parameter as a function of the step, which refuses a value that the parameter cannot take."""
+    return {
         name: _checked_curve(name, values, least=0.0 if name == method.step_name() else -math.inf)
         for name, values in scheduled_names(method, schedule).items()
     }
+
+
+def plan(method: Method, schedule: Schedule | None) -> Callable[[int], Method]:
+    """The method with its parameters as the schedule sets them, as a function of the step."""
+    curves = checked_curves(method, schedule)
     return lambda k: unchecked(method, **{name: curve(k) for name, curve in curves.items()})
 
 
