@@ -5,7 +5,18 @@ import os
 import sys
 import tempfile
 
-SECTIONS = ("sweeps", "basics", "certificates", "diagnosis", "networks", "logs", "lab", "interfaces")
+SECTIONS = (
+    "sweeps",
+    "basics",
+    "certificates",
+    "saturation",
+    "schedules",
+    "diagnosis",
+    "networks",
+    "logs",
+    "lab",
+    "interfaces",
+)
 
 
 def main() -> None:

@@ -11,6 +11,8 @@ from .checks import InputError, MissingExtraError, NoMinimizerError, NotLinearEr
 from .comparison.api import compare
 from .comparison.ensemble import EnsembleComparison
 from .comparison.frozen import FrozenModel, frozen_model
+from .comparison.gain_schedule import GainSchedule, gain_schedule
+from .comparison.limit_cycle import LimitCycle, limit_cycle
 from .comparison.observed import RateEstimate, estimate_rate, observe
 from .comparison.single_run import Comparison
 from .comparison.tracking import Tracking, track
@@ -55,7 +57,8 @@ from .methods.momentum import (
     best_quadratic_rate,
 )
 from .methods.realization import Realization
-from .methods.schedules import cosine_decay, step_decay, warmup
+from .methods.saturating import ClippedMomentum, Lion, Signum
+from .methods.schedules import cosine_decay, one_cycle, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 from .methods.splitting import FISTA, DouglasRachford, ProximalGradient, ProximalPoint
 from .methods.tracing import is_linear, trace
@@ -96,6 +99,7 @@ __all__ = [
     "Certificate",
     "CertificateMap",
     "Chebyshev",
+    "ClippedMomentum",
     "Comparison",
     "Compensator",
     "Conditions",
@@ -112,6 +116,7 @@ __all__ = [
     "FrequencyResponse",
     "FrozenAdam",
     "FrozenModel",
+    "GainSchedule",
     "GeneralMomentum",
     "Gradient",
     "GradientDescent",
@@ -120,6 +125,8 @@ __all__ = [
     "InputError",
     "KerasSGD",
     "LeastSquares",
+    "LimitCycle",
+    "Lion",
     "LogDiagnosis",
     "LogisticRegression",
     "Margins",
@@ -156,6 +163,7 @@ __all__ = [
     "RobustMomentum",
     "Rosenbrock",
     "Run",
+    "Signum",
     "SoftmaxRegression",
     "Spectrum",
     "StabilityRegion",
@@ -193,7 +201,9 @@ __all__ = [
     "from_pid",
     "from_torch",
     "frozen_model",
+    "gain_schedule",
     "is_linear",
+    "limit_cycle",
     "load_certificate",
     "load_sweep",
     "local_rate",
@@ -202,6 +212,7 @@ __all__ = [
     "noise_model",
     "noise_tradeoff",
     "observe",
+    "one_cycle",
     "pareto_front",
     "pid_gains",
     "place_poles",

@@ -70,7 +70,7 @@ def compare(
 
 def compare_exact(method: Method, source: GradientSource, start: Array, steps: int | None) -> Comparison:
     """`compare` for a run with no noise."""
-    problem, point = source.problem, _rest_point(method, source, start)
+    problem, point = source.problem, rest_point(method, source, start)
     spectrum = problem.spectrum(point)
     steps = scheduled_steps(method, source) if steps is None else whole("steps", steps)
     rate, doubt, scope = _late_rate(method, source, spectrum, steps)
@@ -92,7 +92,7 @@ def compare_noisy(
     from ctrl_momentum.comparison.ensemble import compare_ensemble
     from ctrl_momentum.noise.second_moments import noise_model_at
 
-    model = noise_model_at(method, source, _rest_point(method, source, start))
+    model = noise_model_at(method, source, rest_point(method, source, start))
     runs = whole("runs", runs, least=2, most=1e8 / (len(start) * (source.batch_size or 1)))
     steps = scheduled_steps(method, source) if steps is None else steps
     if steps is None:
@@ -108,7 +108,7 @@ def scheduled_steps(method: Method, source: GradientSource) -> int | None:
     return max((max(length_of(curve), _SCHEDULED_STEPS) for curve in curves), default=None)
 
 
-def _rest_point(method: Method, source: GradientSource, start: Array) -> Array:
+def rest_point(method: Method, source: GradientSource, start: Array) -> Array:
     """The point to linearise about. A rule that is not linear is refused here."""
     trace_step(method, 0)
     whole("delay", source.delay, most=MAX_DELAY)

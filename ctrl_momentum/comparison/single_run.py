@@ -32,6 +32,14 @@ def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> 
     return is_conclusive(predicted, uncertainty) and abs(predicted - observed) <= tolerance
 
 
+def follows_path(run: Run, predicted: Array, errors: Array) -> bool:
+    """Whether a run that moves, and is at these distances from its rest point, keeps to the predicted iterates."""
+    # An oscillation passes through zero, so the distance that is left is the greatest of those to come.
+    left = np.maximum.accumulate(errors[::-1])[::-1]
+    round_off = _GATHERED_ROUND_OFF * run.problem.round_off * np.maximum.accumulate(distance(run.x))
+    return bool(errors.any() and (distance(predicted - run.x) <= _PATH_SHARE * left + round_off).all())
+
+
 def observe_run(run: Run, point: Array) -> RateEstimate:
     """The run's rate, looked for along each of a few eigenvectors of the Hessian at `point` if they are known."""
     # A periodic rule has poles only from one period to the next.
@@ -126,12 +134,7 @@ class Comparison(Result):
 
     @cached_property
     def _follows_path(self) -> bool:
-        if not self._changes_with_time or not self.actual_errors.any():
-            return False
-        # An oscillation passes through zero, so the distance that is left is the greatest of those to come.
-        left = np.maximum.accumulate(self.actual_errors[::-1])[::-1]
-        round_off = _GATHERED_ROUND_OFF * self.run.problem.round_off * np.maximum.accumulate(distance(self.actual))
-        return bool((distance(self.predicted - self.actual) <= _PATH_SHARE * left + round_off).all())
+        return self._changes_with_time and follows_path(self.run, self.predicted, self.actual_errors)
 
     @property
     def actual(self) -> Array:

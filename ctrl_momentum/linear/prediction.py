@@ -1,6 +1,7 @@
 """The trajectory that the linear model predicts, from matrices and curvature alone."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,13 +42,15 @@ def predict(
     delay: int = 0,
     offset: Callable[[int], Any] | None = None,
     in_flight: Array | None = None,
+    keep: int = 1,
 ) -> Array:
     """The iterates, were the gradient linear about `point`. Rows past overflow are NaN.
 
     `offset` gives the minimiser's drift, and `in_flight` the gradients that are on their way at the start.
+    Every `keep`-th iterate is kept, and the last.
     """
     curvature, slope = problem.hessian_product(point), problem.gradient(point)
-    order, x = len(state0), np.empty((steps + 1, len(point)))
+    order, x = len(state0), np.empty((math.ceil(steps / keep) + 1, len(point)))
     # The state, and then the answer that arrives for each call.
     signals, x[0] = np.array(state0), state0[0]
     line = [] if in_flight is None else [[gradient] for gradient in in_flight]
@@ -66,7 +69,7 @@ def predict(
                 # Until the line is full, the first step's answers stand in.
                 signals[order + call] = line[0][call] if line else answer
             signals[:order] = matrix[:order] @ signals
-            x[k + 1] = signals[0]
+            x[k // keep + 1] = signals[0]
             line.append(fresh)
             if len(line) > delay:
                 del line[0]

@@ -14,6 +14,7 @@ from ctrl_momentum.methods.momentum import (
     TripleMomentum,
     best_quadratic_rate,
 )
+from ctrl_momentum.methods.saturating import ClippedMomentum, Lion, Signum
 from ctrl_momentum.methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 from ctrl_momentum.methods.varying import Chebyshev, CyclicHeavyBall
 
@@ -50,6 +51,9 @@ METHODS: dict[str, Tuning] = {
     "rmsprop": lambda m, L: RMSprop(),
     "adam": lambda m, L: Adam(),
     "adamw": lambda m, L: AdamW(),
+    "clipped-momentum": _as_nesterov(ClippedMomentum),
+    "signum": lambda m, L: Signum(0.001),
+    "lion": lambda m, L: Lion(0.001),
 }
 
 

@@ -1,6 +1,18 @@
 """Figures of results. Importing a module here registers its drawings with `draw`."""
 
-from ctrl_momentum.plots import diagram, frequency, guarantees, heat, maps, poles, runs, training
+from ctrl_momentum.plots import cycles, diagram, frequency, guarantees, heat, maps, poles, runs, schedules, training
 from ctrl_momentum.plots.canvas import draw
 
-__all__ = ["diagram", "draw", "frequency", "guarantees", "heat", "maps", "poles", "runs", "training"]
+__all__ = [
+    "cycles",
+    "diagram",
+    "draw",
+    "frequency",
+    "guarantees",
+    "heat",
+    "maps",
+    "poles",
+    "runs",
+    "schedules",
+    "training",
+]
