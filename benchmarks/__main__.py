@@ -11,6 +11,8 @@ SECTIONS = (
     "sweeps",
     "basics",
     "certificates",
+    "saturation",
+    "schedules",
     "diagnosis",
     "networks",
     "logs",

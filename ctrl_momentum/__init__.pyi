@@ -12,6 +12,8 @@ from .checks import InputError, MissingExtraError, NoMinimizerError, NotLinearEr
 from .comparison.api import compare
 from .comparison.ensemble import EnsembleComparison
 from .comparison.frozen import FrozenModel, frozen_model
+from .comparison.gain_schedule import GainSchedule, gain_schedule
+from .comparison.limit_cycle import LimitCycle, limit_cycle
 from .comparison.rows import Row
 from .comparison.side_by_side import SideBySide
 from .comparison.single_run import Comparison
@@ -63,7 +65,8 @@ from .methods.momentum import (
     best_quadratic_rate,
 )
 from .methods.realization import Realization
-from .methods.schedules import cosine_decay, step_decay, warmup
+from .methods.saturating import ClippedMomentum, Lion, Signum
+from .methods.schedules import cosine_decay, one_cycle, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 from .methods.splitting import FISTA, DouglasRachford, ProjectedMomentum, ProximalGradient, ProximalPoint
 from .methods.tracing import is_linear, trace
@@ -110,6 +113,7 @@ __all__ = [
     "Certificate",
     "CertificateMap",
     "Chebyshev",
+    "ClippedMomentum",
     "Comparison",
     "Compensator",
     "ComplexRegion",
@@ -128,6 +132,7 @@ __all__ = [
     "FrequencyResponse",
     "FrozenAdam",
     "FrozenModel",
+    "GainSchedule",
     "Game",
     "GeneralMomentum",
     "Gradient",
@@ -138,6 +143,8 @@ __all__ = [
     "InputError",
     "KerasSGD",
     "LeastSquares",
+    "LimitCycle",
+    "Lion",
     "LogDiagnosis",
     "LogisticRegression",
     "Margins",
@@ -179,6 +186,7 @@ __all__ = [
     "Row",
     "Run",
     "SideBySide",
+    "Signum",
     "SoftmaxRegression",
     "Spectrum",
     "StabilityRegion",
@@ -218,8 +226,10 @@ __all__ = [
     "from_pid",
     "from_torch",
     "frozen_model",
+    "gain_schedule",
     "identify",
     "is_linear",
+    "limit_cycle",
     "load_certificate",
     "load_sweep",
     "local_rate",
@@ -229,6 +239,7 @@ __all__ = [
     "noise_model",
     "noise_tradeoff",
     "observe",
+    "one_cycle",
     "pareto_front",
     "pid_gains",
     "place_poles",

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 _LATE_LOOKS = 24
 # A path agrees if it is off by under this share of the distance that is left, as a rate must match to 1 % of 1 − ρ.
 _PATH_SHARE = 0.01
+# A path that begins past this share of the run, or at round-off, has shown nothing.
+_LATEST_ONSET = 0.9
 # Round-off gathers over a run, to at most this many roundings of its largest iterate.
 _GATHERED_ROUND_OFF = 1e5
 
@@ -47,6 +49,16 @@ def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> 
     """Whether 1 − ρ matches to 1 %, or to the uncertainty. That must itself be under a tenth of 1 − ρ."""
     tolerance = max(0.01 * abs(1 - predicted), uncertainty)
     return is_conclusive(predicted, uncertainty) and abs(predicted - observed) <= tolerance
+
+
+def follows_path(run: Run, predicted: Array, errors: Array, first: int = 0) -> bool:
+    """Whether a run that moves, at these distances from its rest point, keeps to the path from its `first` iterate."""
+    # An oscillation passes through zero, so the distance that is left is the greatest of those to come.
+    left = np.maximum.accumulate(errors[::-1])[::-1]
+    round_off = _GATHERED_ROUND_OFF * run.problem.round_off * np.maximum.accumulate(distance(run.x))
+    if first and (_PATH_SHARE * left[first] <= round_off[first] or first > _LATEST_ONSET * len(errors)):
+        return False
+    return bool(errors.any() and (distance(predicted - run.x) <= _PATH_SHARE * left + round_off)[first:].all())
 
 
 def observe_run(run: Run, point: Array) -> RateEstimate:
@@ -171,15 +183,7 @@ class Comparison(Result):
 
     @cached_property
     def _follows_path(self) -> bool:
-        if not self._changes_with_time or not self.actual_errors.any():
-            return False
-        # An oscillation passes through zero, so the distance that is left is the greatest of those to come.
-        left = np.maximum.accumulate(self.actual_errors[::-1])[::-1]
-        round_off = _GATHERED_ROUND_OFF * self.run.problem.round_off * np.maximum.accumulate(distance(self.actual))
-        is_near, first = distance(self.predicted - self.actual) <= _PATH_SHARE * left + round_off, self._onset[0]
-        # A path that begins at round-off, or at the run's very end, has shown nothing.
-        has_way_to_go = not first or (_PATH_SHARE * left[first] > round_off[first] and first < 0.9 * self.run.steps)
-        return bool(has_way_to_go and is_near[first:].all())
+        return self._changes_with_time and follows_path(self.run, self.predicted, self.actual_errors, self._onset[0])
 
     @cached_property
     def _onset(self) -> tuple[int, State]:

@@ -1,6 +1,7 @@
 """Figures of results. Importing a module here registers its drawings with `draw`."""
 
 from ctrl_momentum.plots import (
+    cycles,
     diagram,
     frequency,
     games,
@@ -11,11 +12,13 @@ from ctrl_momentum.plots import (
     measured,
     poles,
     runs,
+    schedules,
     training,
 )
 from ctrl_momentum.plots.canvas import draw
 
 __all__ = [
+    "cycles",
     "diagram",
     "draw",
     "frequency",
@@ -27,5 +30,6 @@ __all__ = [
     "measured",
     "poles",
     "runs",
+    "schedules",
     "training",
 ]
