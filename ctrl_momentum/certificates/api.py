@@ -8,19 +8,37 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.certificates.certificate import FUNCTION_CLASSES, MAX_SIZE, Certificate
-from ctrl_momentum.certificates.counterexamples import find_cycle, unstable_quadratic, worst_quadratic
-from ctrl_momentum.certificates.lmi import Search
-from ctrl_momentum.checks import Array, InputError, curvature_range, finite, one_of, positive, whole
-from ctrl_momentum.linear.matrices import with_delay
-from ctrl_momentum.linear.rest_point import weight_decay
+from ctrl_momentum.certificates.certificate import Certificate
+from ctrl_momentum.certificates.checking.proof import flaw
+from ctrl_momentum.certificates.checking.scope import why_out_of_scope
+from ctrl_momentum.certificates.claim import Claim, checked_claim, require_size
+from ctrl_momentum.certificates.counterexamples import (
+    Counterexample,
+    find_cycle,
+    unstable_linear_problem,
+    worst_linear_field,
+    worst_quadratic,
+)
+from ctrl_momentum.certificates.search.motion import slowest_linear_rate
+from ctrl_momentum.certificates.search.rates import RateSearch
+from ctrl_momentum.certificates.steps import shown_steps, whole_steps
+from ctrl_momentum.checks import Array, InputError, finite, positive, whole
 from ctrl_momentum.methods.base import Method, split_method
-from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.results import Result, result
 
 MAX_MAP_CELLS = 250_000
-_DEEPER_MEMORY = 5
+#: The solver cannot tell rates apart that are nearer than this share of 1 − rate.
+_LEAST_TOLERANCE = 1e-10
+#: No float between this rate and 1 is left to prove.
+_SLOWEST_PROVABLE = 1 - 1e-14
+#: The calls that a proof remembers at first, and if that settles nothing. The cost grows as their sixth power.
+_USUAL_CALLS, _DEEPER_CALLS = 2, 5
+#: With more calls than this in a period, the inequalities among them alone come first.
+_MANY_CALLS = 8
+#: The most states, a delay's included, and calls in a period with which a search is still quick.
+_QUICK_STATES, _QUICK_CALLS = 8, 4
 
 
 def certify(
@@ -31,22 +49,30 @@ def certify(
     function_class: str = "smooth",
     memory: int | None = None,
     tolerance: float = 2e-5,
+    *,
+    relative_noise: float = 0.0,
+    second_term: tuple[float, float] | None = None,
 ) -> Certificate:
     """The worst case of a linear rule on all m-strongly convex, L-smooth functions, in any dimension.
 
     A rate is returned only after its proof has passed a check in exact arithmetic. Failing that, the result holds
-    a counterexample, or says "unknown". If the rule has hidden modes, the proof covers runs from rest.
+    a counterexample, or says "unknown". If the rule has hidden modes, the proof covers runs from rest. The rule may
+    make several calls and have a period. If it calls `prox`, the proof covers every convex nonsmooth term as well.
 
     Parameters
     ----------
     function_class
-        "smooth"; or "sector" for all functions, convex or not, whose gradient lies between m and L times the
-        offset from the minimiser.
+        "smooth"; "sector" for all functions, convex or not, whose gradient lies between m and L times the offset
+        from the minimiser; or "monotone" for all m-strongly monotone, L-Lipschitz fields, as in a game.
     memory
-        The gradients that the Lyapunov function may depend on. More can give a slightly better rate. By default
-        2, and more if that settles nothing.
+        The past steps, or periods, that the Lyapunov function may depend on. More can give a slightly better rate. By
+        default 2 for a rule with one call, fewer for one with more, and more if that settles nothing.
     tolerance
         How near the rate is to the best provable one, as a share of 1 − rate.
+    relative_noise
+        Each gradient may be off by this share of its own size, in the worst way at every call.
+    second_term
+        For a splitting of three terms: the (m, L) of another smooth term, which answers the rule's `resolvent`.
 
     Examples
     --------
@@ -54,46 +80,84 @@ def certify(
     0.9
     >>> cm.certify(cm.HeavyBall.optimal(1, 25), m=1, L=25).counterexample.kind
     'cycle'
+    >>> round(cm.certify(cm.Extragradient(0.5), m=0.1, L=1, function_class="monotone").rate, 4)
+    0.9527
     """
-    (m, L), tolerance = curvature_range(m, L), min(max(positive("tolerance", tolerance), 1e-10), 1.0)
-    sector = one_of("function_class", function_class, FUNCTION_CLASSES) == "sector"
-    loop = worst_quadratic(method, m, L, whole("delay", delay, most=MAX_SIZE))
-    if sector and (memory or weight_decay(method)):
-        raise InputError("the sector-bounded class allows no memory and no weight decay; use function_class='smooth'")
-    depths = (
-        [0] if sector else [2, max(_DEEPER_MEMORY, loop.delay + 1)] if memory is None else [whole("memory", memory)]
-    )
-    room = MAX_SIZE - len(method.states) - loop.delay
-    if depths[0] > room:
-        raise InputError(
-            f"{len(method.states)} states, a delay of {delay} and a memory of {depths[0]} add up to over {MAX_SIZE}, "
-            "the limit for a certificate"
-        )
-    claim = Certificate(method, minimal(method).matrices, m, L, function_class, loop.delay, loop.rate)
-    if not loop.stable:
-        return dataclasses.replace(claim, counterexample=unstable_quadratic(loop))
-    if loop.rate > 1 - 1e-14:
-        # No float between this rate and 1 is left to prove.
-        return claim
+    tolerance = min(max(positive("tolerance", tolerance), _LEAST_TOLERANCE), 1.0)
+    claim = checked_claim(whole_steps(method), m, L, function_class, delay, relative_noise, second_term)
+    first_depth, *deeper = _depths(claim, memory)
+    require_size(claim, first_depth)
+    depths = [first_depth, *filter(claim.fits, deeper)]
+    claim = dataclasses.replace(claim, steps=shown_steps(method, claim))
+    if reason := why_out_of_scope(claim):
+        raise InputError(f"{type(method).__name__} gets no certificate here: {reason}")
+
+    local_rate, counterexample = _limit_and_counterexample(method, claim)
+    unproved = Certificate(method, **vars(claim), local_rate=local_rate, counterexample=counterexample)
+    # With a hidden state that grows, a proof would hold in exact arithmetic, but a real run can overflow.
+    if counterexample or local_rate > _SLOWEST_PROVABLE or hidden_state_grows(method):
+        return unproved
+    for depth in depths:
+        search = RateSearch(claim, depth)
+        for attempt in search.candidates(local_rate, tolerance):
+            proof, rate = search.proof(attempt), float(attempt.rate)
+            if flaw(proof, claim, rate) is None:
+                return dataclasses.replace(unproved, rate=rate, proof=proof)
+    return unproved
+
+
+def is_quick_to_certify(method: Method, delay: int) -> bool:
+    """Whether `certify` takes this rule on smooth functions, and answers within a fraction of a second."""
+    try:
+        # Neither question depends on m and L.
+        claim = checked_claim(whole_steps(method), 1, 1, "smooth", delay, 0, None)
+    except InputError:
+        return False
+    if claim.states > _QUICK_STATES or len(claim.calls) > _QUICK_CALLS:
+        return False
+    return why_out_of_scope(dataclasses.replace(claim, steps=shown_steps(method, claim))) is None
+
+
+def _depths(claim: Claim, memory: int | None) -> list[int]:
+    """The memories to try, in turn."""
+    if claim.function_class == "sector":
+        if memory:
+            raise InputError("the sector-bounded class allows no memory; use function_class='smooth'")
+        return [0]
+    if memory is not None:
+        return [whole("memory", memory)]
+    calls = len(claim.calls)
+    usual = math.ceil(_USUAL_CALLS / calls) if calls <= _MANY_CALLS and claim.fits(1) else 0
+    # A delayed answer is of use to a proof only if the call that asked for it is remembered.
+    deeper = max(math.ceil(_DEEPER_CALLS / calls), math.ceil(claim.delay / len(claim.steps)) + 1)
+    return sorted({usual, deeper})
+
+
+def _limit_and_counterexample(method: Method, claim: Claim) -> tuple[float, Counterexample | None]:
+    """The slowest rate on linear problems, and a problem on which the method fails, if one is found.
+
+    Every class holds the smooth, strongly convex functions with exact gradients and no other term, so a failure on one
+    of those counts for each. Nothing is built with noise or a further term.
+    """
+    if claim.second_term:
+        return slowest_linear_rate(claim), None
+    # On one function the worst quadratic is found exactly. Elsewhere it matters only if the sample shows a failure.
+    rate = 0.0 if claim.is_one_function and claim.is_single_loop else slowest_linear_rate(claim)
+    if claim.is_one_function or rate >= 1:
+        loop = worst_quadratic(method, claim.m, claim.L, claim.delay)
+        if loop.stable and claim.function_class == "monotone":
+            loop = worst_linear_field(method, claim.m, claim.L, claim.delay)
+        rate = max(rate, loop.rate)
+        if not loop.stable:
+            return rate, unstable_linear_problem(loop)
     # A cycle and a proof exclude each other, and the cycle is the quicker to find.
-    if cycle := find_cycle(method, m, L, loop.delay):
-        return dataclasses.replace(claim, counterexample=cycle)
-    if hidden_state_grows(method):
-        # A proof would hold in exact arithmetic, but a real run can overflow.
-        return claim
-    for depth in (depth for depth in depths if depth <= room):
-        search = Search(*with_delay(loop.rule, loop.delay), m, L, depth)
-        for attempt in search.candidates(loop.rate, tolerance):
-            if (
-                certificate := dataclasses.replace(claim, rate=float(attempt.rate), proof=search.proof(attempt))
-            ).check():
-                return certificate
-    return claim
+    may_cycle = claim.is_single_loop or (claim.has_prox and has_single_loop(method))
+    return rate, find_cycle(method, claim.m, claim.L, claim.delay) if may_cycle and rate <= _SLOWEST_PROVABLE else None
 
 
 @result
 class CertificateMap(Result):
-    """For each cell of two `axes`, its `status`, and whether it is `unstable` even on a quadratic."""
+    """For each cell of two `axes`, its `status`, and whether it is `unstable` even on a linear problem."""
 
     method: str
     m: float
@@ -101,7 +165,9 @@ class CertificateMap(Result):
     axes: dict[str, Array]
     status: Array
     unstable: Array
-    shown = ("method", "m", "L", "axes", "counts")
+    function_class: str = "smooth"
+    relative_noise: float = 0.0
+    shown = ("method", "m", "L", "function_class", "relative_noise", "axes", "counts")
     stored = ("status", "unstable")
 
     @property
@@ -117,6 +183,9 @@ def certificate_map(
     function_class: str = "smooth",
     memory: int | None = None,
     progress: Callable[[int, int], None] | None = None,
+    *,
+    relative_noise: float = 0.0,
+    second_term: tuple[float, float] | None = None,
     **parameters: Any,
 ) -> CertificateMap:
     """Where a method is certified, where it fails, and where neither is known, over two array-valued parameters."""
@@ -127,12 +196,13 @@ def certificate_map(
         raise InputError(
             f"give two 1-D arrays with at most {MAX_MAP_CELLS:,} cells between them; got the shape {shape}"
         )
+    options: dict[str, Any] = {"relative_noise": relative_noise, "second_term": second_term}
     cells = []
     for values in itertools.product(*axes.values()):
         tuned = kind(**{**settings, **dict(zip(axes, values, strict=True))})
-        certificate = certify(tuned, m, L, delay, function_class, memory, tolerance=1.0)
+        certificate = certify(tuned, m, L, delay, function_class, memory, tolerance=1.0, **options)
         cells.append((certificate.status, certificate.local_rate >= 1))
         if progress:
             progress(len(cells), math.prod(shape))
     status, unstable = (np.reshape(column, shape) for column in zip(*cells, strict=True))
-    return CertificateMap(kind.__name__, m, L, axes, status, unstable)
+    return CertificateMap(kind.__name__, m, L, axes, status, unstable, function_class, float(relative_noise))

@@ -4,34 +4,32 @@ import dataclasses
 import json
 import math
 import os
-from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ctrl_momentum.certificates import saved
+from ctrl_momentum.certificates.checking.proof import flaw, is_bound
+from ctrl_momentum.certificates.checking.rest import rests_at_solution
+from ctrl_momentum.certificates.claim import MAX_SIZE, Claim, Proof, Step
 from ctrl_momentum.certificates.counterexamples import Counterexample
-from ctrl_momentum.certificates.proof import Proof, flaw
-from ctrl_momentum.checks import Array, InputError, curvature_range, number, one_of, whole
+from ctrl_momentum.certificates.search.envelopes import envelopes
+from ctrl_momentum.certificates.steps import start_levels, steps_proved, whole_steps
+from ctrl_momentum.checks import Array, InputError, whole
 from ctrl_momentum.files.output import write_files
-from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.linear.matrices import with_delay
 from ctrl_momentum.linear.rest_point import weight_decay
-from ctrl_momentum.methods.base import Method, single
-from ctrl_momentum.methods.catalog import built_in_classes
-from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import Matrices, exact_matrices, trace_all
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.visible import hidden_state_grows
-from ctrl_momentum.results import Result, plain, readable, result
+from ctrl_momentum.results import Result, readable, result
 
-FORMAT = 1
-FUNCTION_CLASSES = {
-    "smooth": "every {m:g}-strongly convex, {L:g}-smooth function",
-    "sector": "every function whose gradient lies in the sector [{m:g}, {L:g}]",
-}
-#: The most states, steps of delay and steps of memory together.
-MAX_SIZE = 40
+__all__ = ["MAX_SIZE", "Certificate", "load_certificate", "read_certificate"]
+
 _MAX_FILE_BYTES = 1_000_000
+#: A bound also tries rates that give up these shares of 1 − rate. A constant can grow as 1/√share, so each of them is
+#: the best over about a decade of steps.
+_SLOWER_SHARES = (0.003, 0.03, 0.3)
 
 
 @result
@@ -43,133 +41,149 @@ class Certificate(Result):
     status
         "certified", "counterexample" or "unknown".
     rate
-        The proved worst-case rate, or None.
+        The proved worst-case rate per step, or None.
     local_rate
-        The worst rate on quadratics of the class. No certificate is below it.
+        The worst rate on quadratics of the class. With a field, a nonsmooth term or noise, it is the worst on a sample
+        of the class's linear problems. No certificate is below it.
     method
-        None only for a file that holds a user's rule, which is then known by its `matrices` alone.
+        None only for a file that holds a user's rule, which is then known by its `steps` alone.
     """
 
     method: Method | None
-    matrices: tuple[Any, Any, Any]
+    steps: tuple[Step, ...]
     m: float
     L: float
     function_class: str
     delay: int
+    relative_noise: float
+    second_term: tuple[float, float] | None
     local_rate: float
     rate: float | None = None
     proof: Proof | None = None
     counterexample: Counterexample | None = None
-    shown = ("method", "m", "L", "function_class", "delay", "status", "rate", "local_rate", "counterexample")
     stored = ("memory", "constant", "explanation")
+
+    @property
+    def shown(self) -> tuple[str, ...]:  # type: ignore[override]
+        given = [name for name in ("relative_noise", "second_term") if getattr(self, name)]
+        return "method", "m", "L", "function_class", "delay", *given, "status", "rate", "local_rate", "counterexample"
+
+    @property
+    def _claim(self) -> Claim:
+        return Claim(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Claim)})
 
     @property
     def status(self) -> str:
         return "certified" if self.proof else "counterexample" if self.counterexample else "unknown"
 
     @property
+    def matrices(self) -> tuple[Any, Any, Any]:
+        """The (A, B, C) of the rule's first step, in fractions."""
+        return self._claim.matrices
+
+    @property
     def memory(self) -> int | None:
-        """The past gradients that the proof uses."""
-        return self.proof.memory if self.proof else None
+        """The past steps that the proof uses; for a periodic rule, the past periods."""
+        return self._claim.memory_of(self.proof) if self.proof else None
 
     @property
     def explanation(self) -> str:
         """The answer in words."""
-        functions = FUNCTION_CLASSES[self.function_class].format(m=self.m, L=self.L)
+        problems = self._claim.problems
         if self.proof:
-            reduced = self.method and len(self.matrices[0]) < len(self.method.states)
-            distance = "the distance of a run from rest" if reduced else "the distance"
-            if self.method and weight_decay(self.method):
-                distance += " to the point where weight decay holds it, not to the minimiser,"
-            return f"Certified: on {functions}, {distance} shrinks at a rate of {readable(self.rate)} a step or better."
-        if not self.counterexample and self.method and hidden_state_grows(self.method):
-            return "Unknown: a hidden state of the rule is unstable, so a real run can overflow whatever the function."
-        if not self.counterexample:
-            return f"Unknown: no proof of convergence on {functions} was found, and no function on which it fails."
-        if self.counterexample.period:
+            rate = readable(self.rate)
+            return f"Certified: on {problems}, {self._distance} shrinks at a rate of {rate} a step or better."
+        if self.counterexample and self.counterexample.period:
             return (
-                f"Counterexample: the poles are stable (local rate {readable(self.local_rate)}), but on one function "
-                f"of the class the run repeats every {self.counterexample.period} steps for ever."
+                f"Counterexample: the poles are stable (local rate {readable(self.local_rate)}), but on "
+                f"one function of the class the run repeats every {self.counterexample.period} steps for ever."
             )
-        return (
-            f"Counterexample: the quadratic with curvature {self.counterexample.problem.spectrum().span} is unstable."
-        )
+        if self.counterexample:
+            return f"Counterexample: {self.counterexample._linear_problem} is unstable."
+        if self.method and hidden_state_grows(self.method):
+            return "Unknown: a hidden state of the rule is unstable, so a real run can overflow whatever the function."
+        if self.local_rate >= 1:
+            return (
+                f"Unknown: there is no proof of convergence on {problems}, since the rule's state has a rate of "
+                f"{readable(self.local_rate)} on a linear problem of that class. No run that fails was built."
+            )
+        return f"Unknown: no proof of convergence on {problems} was found, and no function on which it fails."
+
+    @property
+    def _distance(self) -> str:
+        """The distance that the rate is of."""
+        claim, method = self._claim, self.method
+        is_reduced = method and claim.order < len(method.states)
+        distance = "the distance of a run from rest" if is_reduced else "the distance"
+        if rests_at_solution(claim, levels=[1]):
+            return distance
+        if method and weight_decay(method):
+            return f"{distance} to the point where weight decay holds it, not to the minimiser,"
+        return f"{distance} to the point where the rule rests, which need not be the solution,"
 
     def flaw(self) -> str | None:
-        """Check the proof again, exactly, from the method, m, L and rate: why it fails, or None if it holds."""
+        """Check the proof again, exactly, from the method, class and rate: why it fails, or None if it holds."""
         if self.proof is None or self.rate is None:
             return "it holds no proof"
-        if self.function_class == "sector" and self.proof.memory:
-            return "a proof with memory does not cover the sector-bounded class"
-        if self.function_class == "sector" and self.method and weight_decay(self.method):
-            return "weight decay moves the fixed point off the sector's centre"
-        matrices = _matrices_for(self.method, self.proof, self.delay) if self.method else self.matrices
-        return flaw(self.proof, matrices, self.delay, self.m, self.L, self.rate)
+        claim = self._claim
+        if self.method:
+            claim = dataclasses.replace(claim, steps=whole_steps(self.method))
+            claim = dataclasses.replace(claim, steps=steps_proved(self.method, claim, self.proof))
+        return flaw(self.proof, claim, self.rate)
 
     def check(self) -> bool:
         """Whether the proof passes the exact check."""
         return self.flaw() is None
 
-    @property
+    @cached_property
     def constant(self) -> float:
-        """The C in |x_k − x*| ≤ C·rate^k·|x_0 − x*|, for a start at rest. It is computed in floating point.
+        """The C in |x_k − x*| ≤ C·rate^k·|x_0 − x*|, for a start at rest. It has a proof of its own, checked exactly.
 
-        NaN with no proof, and for a rule with weight decay or a special first step.
+        NaN with no proof, for a special first step, and if a run from x* would not stay there, as with weight decay or
+        Douglas–Rachford. Infinite if no C could be proved.
         """
-        method, proof = self.method, self.proof
-        if proof is None or method is None or method._special_steps or weight_decay(method):
-            return math.nan
-        loop = feedback_loop(method, self.m, self.delay)
-        if len(self.matrices[0]) > loop.rule.order:
-            loop = dataclasses.replace(loop, phases=trace_all(method).cycle)
-        A, B, C = with_delay(loop.rule, self.delay)
-        A, B, size = A + self.m * B @ C, B * (self.L - self.m), len(A) + proof.memory
-        # X in terms of x_0, the first gradient's u in the delay line, and each later u, of which |u| ≤ |y|.
-        sources = np.zeros((size, 2 + proof.memory))
-        sources[: len(A), 0], sources[len(A) :, 2:] = loop.initial_state(1.0), np.eye(proof.memory)
-        sources[loop.rule.order : len(A), 1] = self.L - self.m
-        limits = np.r_[1.0, abs(C[0] @ sources[: len(A), 0]), np.zeros(proof.memory)]
-        state, queries = np.eye(len(A), size), np.zeros((proof.memory, size))
-        for k, u in enumerate(np.eye(size)[len(A) :]):
-            queries[k], state = C @ state, A @ state + B * u
-            limits[2 + k] = np.abs(queries[k] @ sources) @ limits
-        scaled = proof.basis @ sources
-        start = (
-            limits @ np.abs(scaled.T @ proof.lyapunov @ scaled) @ limits + np.abs(proof.values) @ limits[2:] ** 2 / 2
-        )
-        back, weights = np.linalg.inv(proof.basis), proof.positivity
-        u = np.eye(size)[len(A) :] @ back
-        w = queries @ back - u
-        lower = proof.lyapunov - u.T @ (weights.sum(axis=0)[:-1, None] * w - weights[:-1, :-1].T @ w)
-        return float(np.sqrt(start * back[0] @ np.linalg.solve((lower + lower.T) / 2, back[0])))
+        return self._constant_at(self.rate or math.nan)
 
     def bound(self, steps: int) -> Array:
-        """The proved bound on |x_k − x*|/|x_0 − x*| for k from 0 to `steps`."""
-        return self.constant * np.float64(self.rate or math.nan) ** np.arange(whole("steps", steps) + 1)
+        """The proved bound on |x_k − x*|/|x_0 − x*| for k from 0 to `steps`.
+
+        It is the least of `constant`·rate^k and the same for a few slower rates, whose constants are smaller.
+        """
+        k = np.arange(whole("steps", steps) + 1)
+        bounds = [constant * rate**k if constant < math.inf else constant + 0 * k for constant, rate in self._envelopes]
+        return np.min(bounds, axis=0)
+
+    @cached_property
+    def _envelopes(self) -> list[tuple[float, float]]:
+        """Pairs of a constant and a rate."""
+        best = self.rate or math.nan
+        slower = [best + share * (1 - best) for share in _SLOWER_SHARES]
+        return [(self.constant, best), *((self._constant_at(rate), rate) for rate in slower)]
+
+    def _constant_at(self, rate: float) -> float:
+        claim, start = self._claim, self._start
+        if self.proof is None or start is None:
+            return math.nan
+        candidates = envelopes(claim, claim.memory_of(self.proof), rate, start)
+        return next((each.constant for each in candidates if is_bound(each, claim, rate, start)), math.inf)
+
+    @cached_property
+    def _start(self) -> Array | None:
+        """The first state as multiples of x_0, if there is a proof and its error is those multiples of x_0 − x*."""
+        if self.method is None or self.method._special_steps or not self.check():
+            return None
+        levels = start_levels(self.method, self._claim.order)
+        return levels if levels is not None and rests_at_solution(self._claim, levels) else None
 
     def to_bytes(self) -> bytes:
         """The contents of the JSON file."""
-        if self.proof is None:
+        if self.proof is None or self.rate is None:
             raise InputError(f"the status is {self.status}, so there is no proof to save; to_dict() holds the rest")
-        claim: dict[str, Any] = {"format": FORMAT}
-        if self.method and type(self.method) in built_in_classes().values():
-            claim["method"] = self.method
-        else:
-            claim["matrices"] = [[[str(entry) for entry in row] for row in matrix] for matrix in self.matrices]
-        claim |= {name: getattr(self, name) for name in ("m", "L", "function_class", "delay", "rate")}
-        return json.dumps(plain({**claim, "proof": dataclasses.asdict(self.proof)}), indent=1).encode()
+        return json.dumps(saved.contents(self.method, self._claim, self.rate, self.proof), indent=1).encode()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the claim and its proof as JSON. A file of the user's own is never replaced."""
         write_files({Path(path): self.to_bytes()})
-
-
-def _matrices_for(method: Method, proof: Proof, delay: int) -> Matrices:
-    """A proof may cover the rule's whole state, or only the part that a run from rest can show."""
-    whole_state = exact_matrices(method)
-    if proof.basis.shape[:1] == (len(method.states) + delay + proof.memory,):
-        return whole_state
-    return minimal(method).matrices
 
 
 def load_certificate(path: str | os.PathLike[str]) -> Certificate:
@@ -185,31 +199,8 @@ def read_certificate(path: str | os.PathLike[str]) -> Certificate:
     try:
         if Path(path).stat().st_size > _MAX_FILE_BYTES:
             raise InputError(f"it is over {_MAX_FILE_BYTES:,} bytes")
-        return _from_claim(json.loads(Path(path).read_bytes()))
+        method, claim, rate, proof = saved.parsed(json.loads(Path(path).read_bytes()))
     except (OSError, ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not a saved certificate: {cause}") from None
-
-
-def _from_claim(claim: dict[str, Any]) -> Certificate:
-    if claim["format"] != FORMAT:
-        raise InputError(f"its format is {claim['format']}, and this version reads {FORMAT}; upgrade ctrl_momentum")
-    proof = Proof(**{name: np.array(value, dtype=float) for name, value in claim["proof"].items()})
-    delay, method = whole("delay", claim["delay"], most=MAX_SIZE), None
-    if "method" in claim:
-        classes, parameters = built_in_classes(), dict(claim["method"])
-        method = single(classes[one_of("the method", parameters.pop("name"), classes)](**parameters))
-    order = len(method.states) if method else len(claim["matrices"][0])
-    whole("the number of states", order + delay + proof.memory, most=MAX_SIZE)
-    if method:
-        matrices = _matrices_for(method, proof, delay)
-    else:
-        A, B, C = (np.array([[_fraction(entry) for entry in row] for row in matrix]) for matrix in claim["matrices"])
-        matrices = A.reshape(order, order), B.reshape(order, 1), C.reshape(1, order)
-    m, L = curvature_range(claim["m"], claim["L"])
-    functions = one_of("function_class", claim["function_class"], FUNCTION_CLASSES)
-    return Certificate(method, matrices, m, L, functions, delay, math.nan, number("rate", claim["rate"]), proof)
-
-
-def _fraction(text: str) -> Fraction:
-    return Fraction(*map(int, text[:700].split("/", 1)))
+    return Certificate(method, **vars(claim), local_rate=math.nan, rate=rate, proof=proof)

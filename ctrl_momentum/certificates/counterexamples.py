@@ -1,19 +1,22 @@
 """Functions of the class on which a linear rule does not converge."""
 
 import collections
+import functools
 import math
 from functools import cached_property
 
 import numpy as np
 
+from ctrl_momentum.certificates.search.classes import Monotone
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
-from ctrl_momentum.linear.matrices import closed_matrix, with_delay
-from ctrl_momentum.linear.spectral import slowest_mode
-from ctrl_momentum.methods.base import Method, State, single
+from ctrl_momentum.linear.matrices import cycle_matrix, with_delay
+from ctrl_momentum.linear.spectral import mode_rates, slowest_mode
+from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.methods.minimal import minimal
-from ctrl_momentum.methods.tracing import require_single_loop
+from ctrl_momentum.methods.realization import is_single_loop
 from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.problems.objective import Objective
 from ctrl_momentum.problems.polygon import PolygonBowl, as_points
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -27,13 +30,15 @@ from ctrl_momentum.runs.source import Answers, GradientSource
 _POLYGONS = np.array(
     [(p, j) for p in range(3, 2001) for j in range(1, (p + 1) // 2 if p <= 40 else 2) if math.gcd(p, j) == 1]
 )
+#: The linear fields that are tried, round the rim of the monotone class.
+_FIELDS = 256
 
 
 @result
 class Counterexample(Result):
     """A `problem` of the class, and a start from which the real optimizer does not converge.
 
-    `kind` is "unstable quadratic" or "cycle".
+    `kind` is "unstable quadratic", "unstable linear field" or "cycle".
     """
 
     method: Method
@@ -44,6 +49,8 @@ class Counterexample(Result):
     #: The rule's states and then the gradients in flight, oldest first, on the failing motion itself.
     _failing: Array
     _steps: int
+    #: The eigenvalue of a linear problem.
+    _curvature: complex = math.nan
     shown = ("kind", "problem", "period", "from_rest", "x0")
     stored = ("state0", "in_flight", "orbit", "definition")
 
@@ -61,7 +68,16 @@ class Counterexample(Result):
         """The arguments that build `problem` again."""
         if isinstance(self.problem, PolygonBowl):
             return {name: getattr(self.problem, name) for name in ("sides", "corner", "m", "L")}
+        if self._curvature.imag:
+            return {"jacobian": _jacobian(self._curvature)}
         return {"hessian": self.problem.spectrum().curvatures}
+
+    @property
+    def _linear_problem(self) -> str:
+        """The problem in words, if it is linear."""
+        if self._curvature.imag:
+            return f"the linear field with eigenvalues {self._curvature.real:.4g} ± {abs(self._curvature.imag):.4g}i"
+        return f"the quadratic with curvature {self.problem.spectrum().span}"
 
     @property
     def from_rest(self) -> bool:
@@ -95,7 +111,8 @@ class Counterexample(Result):
     def _rest(self) -> tuple[Array, Array | None] | None:
         """A start at rest that fails, and the cycle that it falls into, which need not be the polygon."""
         if self._polygon is None:
-            run = simulate(self.method, self.problem, [1.0], min(self._steps, 2000), self.delay)
+            x0 = np.eye(self._failing.shape[1])[0]
+            run = simulate(self.method, self.problem, x0, min(self._steps, 2000), self.delay)
             return (run.x[0], None) if run.diverged or np.abs(run.x[-run.steps // 4 :]).max() > 1e-3 else None
         # By symmetry, one sector of the polygon holds every kind of start. Its mirror lines are
         # left out, since only round-off would move a run off one.
@@ -123,21 +140,39 @@ class Counterexample(Result):
 
 def worst_quadratic(method: Method, m: float, L: float, delay: int) -> FeedbackLoop:
     """The slowest loop with curvature in [m, L]."""
-    require_single_loop(single(method), "a certificate")
     return feedback_loop(method, slowest_mode(method, Spectrum.between(m, L), delay)[1], delay)
 
 
-def unstable_quadratic(loop: FeedbackLoop) -> Counterexample | None:
-    """The counterexample that an unstable loop is, unless the iterate never feels the unstable mode."""
-    poles, modes = np.linalg.eig(closed_matrix(loop.rule, loop.curvature, loop.delay))
+def worst_linear_field(method: Method, m: float, L: float, delay: int) -> FeedbackLoop:
+    """The slowest loop among a sample of the m-strongly monotone, L-Lipschitz linear fields."""
+    curvatures = Monotone(m, L).linear_members(_FIELDS)
+    return feedback_loop(method, curvatures[mode_rates(method, curvatures, delay).argmax()], delay)
+
+
+def unstable_linear_problem(loop: FeedbackLoop) -> Counterexample | None:
+    """The counterexample that an unstable loop is, if the iterate feels its mode and a run can start on that."""
+    poles, modes = np.linalg.eig(cycle_matrix(loop.phases, loop.curvature, loop.delay))
     felt = np.abs(poles) * (np.abs(modes[0]) > 1e-100)
     if felt.max() < 1 - 1e-7:
         return None
     mode = modes[:, np.argmax(felt)]
+    state = _full_state(loop, mode / mode[0])
     steps = int(np.clip(25 / max(loop.rate - 1, 1e-9), 200, 20_000))
-    problem = Quadratic([loop.curvature])
-    failing = _full_state(loop, mode / mode[0]).real[:, None]
-    return Counterexample(loop.method, loop.delay, problem, "unstable quadratic", None, failing, steps)
+    problem: Problem
+    if loop.curvature.imag:
+        problem = Objective(functools.partial(np.matmul, _jacobian(loop.curvature)), minimizer=[0, 0])
+        kind, failing = "unstable linear field", as_points(state)
+    else:
+        kind, problem, failing = "unstable quadratic", Quadratic([loop.curvature]), state.real[:, None]
+    example = Counterexample(loop.method, loop.delay, problem, kind, None, failing, steps, loop.curvature)
+    # A run can be handed the gradients in flight only for one call a step.
+    can_start = is_single_loop(loop.phases) or not loop.delay or example.from_rest
+    return example if can_start else None
+
+
+def _jacobian(curvature: complex) -> Array:
+    """Multiplication by a complex number, as a matrix on the plane."""
+    return np.array([[curvature.real, -curvature.imag], [curvature.imag, curvature.real]])
 
 
 def _full_state(loop: FeedbackLoop, state: Array) -> Array:

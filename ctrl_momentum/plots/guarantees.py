@@ -7,40 +7,74 @@ from matplotlib.patches import Circle
 
 from ctrl_momentum.certificates.api import CertificateMap
 from ctrl_momentum.certificates.certificate import Certificate
+from ctrl_momentum.certificates.claim import Claim
 from ctrl_momentum.certificates.counterexamples import Counterexample
-from ctrl_momentum.checks import InputError, one_of
+from ctrl_momentum.certificates.search.motion import linear_rates
+from ctrl_momentum.checks import Array, InputError, one_of
 from ctrl_momentum.limits import rate_profile
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.plots.canvas import BLUE, GREY, ORANGE, RED, axis_label, drawing, legend, legend_below, title
+from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, ORANGE, RED, axis_label, drawing, legend, legend_below, title
 from ctrl_momentum.results import readable
 from ctrl_momentum.sweeps.metrics import METRICS
 from ctrl_momentum.synthesis.result import Design, ParetoFront
+
+_PROFILE_POINTS = 200
 
 
 @drawing.register
 def _certificate(certificate: Certificate, ax: Axes, kind: str | None = None) -> None:
     if certificate.method is None:
         raise InputError("this file holds only a rule's matrices; certify the rule itself to draw it")
+    claim = certificate._claim
+    usual = "circle" if claim.function_class == "sector" and claim.is_single_loop else "rates"
     if kind is None and certificate.counterexample:
         _counterexample(certificate.counterexample, ax)
-    elif (
-        one_of("kind", kind or ("circle" if certificate.function_class == "sector" else "rates"), ("circle", "rates"))
-        == "circle"
-    ):
+    elif one_of("kind", kind or usual, ("circle", "rates")) == "circle":
         _circle_criterion(certificate, certificate.method, ax)
     else:
-        _profile(certificate.method, certificate.m, certificate.L, certificate.delay, ax)
-        if certificate.rate is not None:
-            ax.axhline(
-                certificate.rate, color=RED, ls="--", label=f"proved on the whole class: {readable(certificate.rate)}"
-            )
-        title(ax, "How much slower than on quadratics can it be?", certificate.method)
-        legend(ax)
+        _rates(certificate, certificate.method, ax)
+
+
+def _rates(certificate: Certificate, method: Method, ax: Axes) -> None:
+    claim = certificate._claim
+    if claim.is_one_function:
+        _profile(method, claim.m, claim.L, claim.delay, ax)
+    elif claim.function_class == "monotone":
+        _field_profile(claim, ax)
+    else:
+        curvatures = np.geomspace(claim.m, claim.L, _PROFILE_POINTS)
+        _rate_curve(curvatures, linear_rates(claim, curvatures), "on the worst linear problem", ax)
+    if certificate.rate is not None:
+        ax.axhline(
+            certificate.rate, color=RED, ls="--", label=f"proved on the whole class: {readable(certificate.rate)}"
+        )
+    title(
+        ax, f"How much slower than on {'quadratics' if claim.is_one_function else 'linear problems'} can it be?", method
+    )
+    legend(ax)
+
+
+def _field_profile(claim: Claim, ax: Axes) -> None:
+    """The rates round the rim of the monotone class, where the slowest lie."""
+    angles = np.linspace(0, np.arccos(claim.m / claim.L), _PROFILE_POINTS)
+    rims = [(claim.m / np.cos(angles), "real part m", BLUE), (claim.L, "modulus L", GREEN)]
+    for moduli, name, colour in rims:
+        rates = linear_rates(claim, moduli * np.exp(1j * angles))
+        marker = "o" if claim.m == claim.L else ""
+        ax.plot(
+            np.degrees(angles), rates, color=colour, marker=marker, label=f"on a linear field, eigenvalue of {name}"
+        )
+    ax.set(xlabel="angle of the eigenvalue (degrees)", ylabel="rate (factor per step)")
+    ax.grid(alpha=0.3)
 
 
 def _profile(method: Method, m: float, L: float, delay: int, ax: Axes) -> None:
-    ax.semilogx(*rate_profile(method, m, L, delay), color=BLUE, marker="o" if m == L else "", label="on a quadratic")
+    _rate_curve(*rate_profile(method, m, L, delay), "on a quadratic", ax)
+
+
+def _rate_curve(curvatures: Array, rates: Array, label: str, ax: Axes) -> None:
+    ax.semilogx(curvatures, rates, color=BLUE, marker="" if np.ptp(curvatures) else "o", label=label)
     ax.set(xlabel=axis_label("curvature"), ylabel="rate (factor per step)")
     ax.grid(alpha=0.3)
 
@@ -80,7 +114,7 @@ def _counterexample(counterexample: Counterexample, ax: Axes) -> None:
 
 @drawing.register
 def _regions(regions: CertificateMap, ax: Axes) -> None:
-    names = {"certified": BLUE, "cycles": ORANGE, "unknown": "#000000", "unstable on a quadratic": "#e4e4e4"}
+    names = {"certified": BLUE, "cycles": ORANGE, "unknown": "#000000", "unstable on a linear problem": "#e4e4e4"}
     codes = np.select(
         [regions.unstable, regions.status == "certified", regions.status == "counterexample"], [3, 0, 1], 2
     )
@@ -89,9 +123,12 @@ def _regions(regions: CertificateMap, ax: Axes) -> None:
         ax.fill([], [], color=colour, label=name)
     x, y = map(axis_label, regions.axes)
     ax.set(xlabel=x, ylabel=y)
-    title(
-        ax, "Where is convergence proved, and where does it fail?", f"{regions.method}, κ = {regions.L / regions.m:.4g}"
-    )
+    subject = [regions.method, f"κ = {regions.L / regions.m:.4g}"]
+    if regions.function_class != "smooth":
+        subject.append(f"{regions.function_class} class")
+    if regions.relative_noise:
+        subject.append(f"relative noise {regions.relative_noise:g}")
+    title(ax, "Where is convergence proved, and where does it fail?", ", ".join(subject))
     legend_below(ax, columns=4)
 
 

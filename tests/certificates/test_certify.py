@@ -8,6 +8,9 @@ import pytest
 from scipy.special import expit
 
 import ctrl_momentum as cm
+from ctrl_momentum.certificates.checking.proof import flaw
+from ctrl_momentum.certificates.claim import Call, Claim, Proof, Step
+from ctrl_momentum.certificates.search.rates import RateSearch
 from tests.rules import LINEAR, FourState
 
 HERE = Path(__file__).parent
@@ -110,12 +113,11 @@ def test_forged_proofs_of_an_impossible_rate_fail_the_check():
 
 
 def test_each_condition_of_the_check_is_needed():
-    from ctrl_momentum.certificates.proof import Proof, flaw
-
     def verdict(a, lyapunov, rate, into=0.0, out=1.0):
         """x⁺ = a·x with no gradient, V = lyapunov·x², and multipliers on q(0, *) and q(*, 0)."""
         proof = Proof(np.eye(1), np.array([[lyapunov]]), np.zeros(0), np.zeros((1, 1)), np.array([[0, into], [out, 0]]))
-        return flaw(proof, ([[a]], [[0]], [[1]]), 0, 1, 2, rate)
+        step = Step(np.array([[a, 0], [1, 0]]), (Call("gradient"),))
+        return flaw(proof, Claim((step,), 1, 2), rate)
 
     assert verdict(0.5, 10, 0.9) is None
     assert "shrink" in verdict(0.9, 10, 0.5)
@@ -125,10 +127,8 @@ def test_each_condition_of_the_check_is_needed():
 
 
 def test_a_solver_that_lies_gets_no_certificate(monkeypatch):
-    from ctrl_momentum.certificates.lmi import Search
-
-    honest = Search.solve
-    monkeypatch.setattr(Search, "solve", lambda self, rate: honest(self, rate)._replace(rate=0.5))
+    honest = RateSearch.solve
+    monkeypatch.setattr(RateSearch, "solve", lambda self, rate: honest(self, rate)._replace(rate=0.5))
     assert cm.certify(NESTEROV, 1, 10).status == "unknown"
 
 
@@ -155,7 +155,7 @@ def test_the_command_saves_a_proof_and_checks_it_again(cli, cli_json, tmp_path):
         ({"rate": 0.89}, 1),
         ({"method": {"name": "GradientDescent", "step_size": 0.05}}, 1),
         ({"method": {"name": "os.system"}}, 2),
-        ({"format": 2}, 2),
+        ({"format": 3}, 2),
         ({"proof": 3}, 2),
         ({"delay": 10**9}, 2),
     ]:
