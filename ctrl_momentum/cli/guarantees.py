@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import ctrl_momentum as cm
-from ctrl_momentum.cli.options import Delay, Json, MethodOptions, Out, ProblemOptions, option
+from ctrl_momentum.cli.options import Delay, Json, MethodOptions, Out, ProblemOptions, numbers, option
 from ctrl_momentum.cli.terminal import show, show_result, show_verbatim, working, write_result
 from ctrl_momentum.progress import progress_bar
 
@@ -35,9 +35,11 @@ def certify(
     chosen: MethodOptions,
     span: RangeOptions,
     source: ProblemOptions,
-    function_class: Annotated[str, option("smooth (the default) or sector.", metavar="NAME")] = "smooth",
+    function_class: Annotated[str, option("smooth (the default), sector or monotone.", metavar="NAME")] = "smooth",
+    relative_noise: Annotated[float, option("The most error in a gradient, as a share of it.", metavar="SHARE")] = 0.0,
+    second_term: Annotated[str | None, option("The m and L of a term for the resolvent.", metavar="M,L")] = None,
     delay: Delay = 0,
-    memory: Annotated[int | None, option("The gradients that the proof may depend on.", metavar="N")] = None,
+    memory: Annotated[int | None, option("The past steps that the proof may depend on.", metavar="N")] = None,
     check: Annotated[Path | None, option("Check a saved certificate; exit with 1 if it fails.", metavar="FILE")] = None,
     out: Out = None,
     json: Json = False,
@@ -46,9 +48,12 @@ def certify(
     if check is not None:
         return _check(check, json)
     m, L, notes = span.resolve(source, chosen)
+    options: dict[str, Any] = {"relative_noise": relative_noise}
+    if second_term is not None:
+        options["second_term"] = numbers("--second-term", second_term)
     with working("Looking for a proof"):
         method = cm.tune(chosen.choice, cm.Quadratic([m, L]), delay=delay, **chosen.parameters())
-        certificate = cm.certify(method, m, L, delay, function_class.lower(), memory)
+        certificate = cm.certify(method, m, L, delay, function_class.lower(), memory, **options)
     show_result(certificate, certificate.explanation, certificate.status == "certified", notes, json)
     write_result(out, "certify", certificate, json, {"certificate": certificate})
     return 0
