@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ctrl_momentum.advice.survey import CurvatureSurvey
+from ctrl_momentum.certificates.api import is_quick_to_certify
 from ctrl_momentum.checks import NotLinearError
 from ctrl_momentum.comparison.api import scheduled_steps
 from ctrl_momentum.linear.loop import feedback_loop
@@ -11,7 +12,6 @@ from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.methods.base import Method, required_step_name
 from ctrl_momentum.methods.schedules import peak_step, plan
-from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.methods.visible import ON_CIRCLE, visible_phases
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
 from ctrl_momentum.noise.second_moments import MAX_MODES, has_batch_gains, noise_model
@@ -19,8 +19,6 @@ from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.regression import Regression
 from ctrl_momentum.runs.source import GradientSource
 
-# With more states than this, the delay's included, a certificate is no longer quick to find.
-_MOST_CERTIFIED_STATES = 8
 # Softmax's mini-batch model takes some thousands of passes of rows × unknowns² multiplications.
 _MOST_SOFTMAX_WORK = 3e7
 
@@ -156,6 +154,5 @@ class Case:
     @property
     def certifiable_range(self) -> tuple[float, float] | None:
         """The curvatures to seek a certificate for, or None if the rule or the problem allows no quick one."""
-        is_small = len(self.method.states) + self.delay <= _MOST_CERTIFIED_STATES
-        is_one_loop = self.has_own_model and self.source.schedule is None and has_single_loop(self.method)
-        return self.problem.curvature_bounds if is_small and is_one_loop else None
+        is_fixed = self.has_own_model and self.source.schedule is None
+        return self.problem.curvature_bounds if is_fixed and is_quick_to_certify(self.method, self.delay) else None

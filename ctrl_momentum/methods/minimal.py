@@ -14,7 +14,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.realization import Blocks, Realization
-from ctrl_momentum.methods.tracing import Matrices, Traced, trace_all
+from ctrl_momentum.methods.tracing import Traced, trace_all
 from ctrl_momentum.methods.transfer import transfer
 
 # Powers of two scale a linear start with no rounding. Both signs, zero and far sizes show up any other start.
@@ -39,11 +39,6 @@ class Minimal:
     from_full: Array
     to_full: Array
     hidden_poles: Array
-
-    @property
-    def matrices(self) -> Matrices:
-        """A single loop's (A, B, C)."""
-        return self.phases[0].blocks[:3]
 
 
 def minimal(method: Method) -> Minimal:

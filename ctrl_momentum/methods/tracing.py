@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, NotLinearError, whole
+from ctrl_momentum.checks import InputError, NotLinearError, whole
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Oracle, checked, is_built_in, unmoved
 from ctrl_momentum.methods.cells import grid_shape
@@ -26,8 +26,6 @@ _FAR = 2**9 * 3**4 * 5**6 * 7 * 11 * 13 * 17 * 19 * 23 * 29 * 31
 _SETTLED = 1e-7
 # A rule may work its coefficients out by a loop over k. It is given up on when one step takes this many seconds.
 _PATIENCE = 0.05
-
-Matrices = tuple[Array, Array, Array]
 
 
 class Traced(NamedTuple):
@@ -139,12 +137,6 @@ def trace_all(method: Method, exact: bool = False) -> Traced:
         for k, step in enumerate(steps):
             _require_pure(method, k, step)
     return Traced(steps[:special], steps[special:])
-
-
-def exact_matrices(method: Method) -> Matrices:
-    """A single loop's (A, B, C) in fractions: what the rule does to its signals, with no rounding."""
-    require_single_loop(method, "a proof")
-    return trace_all(method, exact=True).cycle[0].blocks[:3]
 
 
 def trace_step(

@@ -163,7 +163,8 @@ def test_the_worst_margins_of_a_range_are_no_better_than_any_within_it():
 @pytest.mark.parametrize("method", RULES, ids=str)
 def test_a_report_has_margins_and_agrees_with_the_run(method, tmp_path):
     judged = cm.assess(method, BOWL)
-    assert (judged.stable, judged.agrees, judged.certified_rate) == (True, True, None)
+    assert (judged.stable, judged.agrees) == (True, True)
+    assert judged.certified_rate is None or judged.certified_rate >= judged.predicted_rate
     assert judged.gain_margin == pytest.approx(cm.feedback_loop(method).margins.gain)
     cm.write_report(judged, tmp_path)
     assert {"root-locus.png", "step.png"} <= {path.name for path in tmp_path.iterdir()}

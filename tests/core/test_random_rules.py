@@ -105,10 +105,3 @@ def test_no_certified_rate_is_below_a_real_runs():
             distances = np.abs(rule.run(kinked.gradient, np.ones(1), 150)[:, 0])
             assert (distances <= certificate.bound(150) * (1 + 1e-9)).all()
     assert certified > 20
-
-
-def test_only_a_single_loop_gets_a_certificate():
-    for rule in map(draw, SEEDS.ravel()):
-        if rule.calls > 1 or rule.period > 1:
-            with pytest.raises(cm.NotLinearError, match="a certificate needs"):
-                cm.certify(rule.method, 0.3, 1.2)
