@@ -1,7 +1,7 @@
 """`design` and `pareto_front`."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,17 @@ from ctrl_momentum.checks import Array, InputError, finite, one_of
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.calling import asked_by
 from ctrl_momentum.methods.equivalence import momentum_form
 from ctrl_momentum.methods.filters import Compensator
 from ctrl_momentum.methods.momentum import GradientDescent, HeavyBall, Nesterov, TripleMomentum
 from ctrl_momentum.synthesis.controllers import drift_controller, interleaved, momentum_compensator
+from ctrl_momentum.synthesis.family import OwnFamily, own_family
+from ctrl_momentum.synthesis.family_search import FamilySearch
 from ctrl_momentum.synthesis.margin import ProvedMargin, prove_margin
+from ctrl_momentum.synthesis.momentum_search import MomentumSearch
 from ctrl_momentum.synthesis.result import Design, ParetoFront
-from ctrl_momentum.synthesis.search import Candidate, Search
+from ctrl_momentum.synthesis.search import Candidate
 from ctrl_momentum.synthesis.specification import DEMANDS, FAMILIES, InfeasibleError, Specification
 
 # Runs that take turns multiply the states. These bound the time that their analysis and their certificate take.
@@ -46,7 +50,8 @@ def design(
     noise_variance: float | None = None,
     delay: int = 0,
     drift_order: int = 0,
-    family: str = "any",
+    family: str | type[Method] | Method = "any",
+    fixed: Mapping[str, Any] | None = None,
 ) -> Design:
     """The fastest method found that meets every demand, at every curvature from m to L.
 
@@ -64,6 +69,10 @@ def design(
         Track, with no steady error, a minimiser that moves as a polynomial of this degree.
     family
         "any"; "torch", "keras" or "optax" for what their SGD can run; "heavy-ball", "nesterov" or "gradient-descent".
+        Or a linear `Method` class, whose real parameters are tuned, including those in tuples. An instance adds its
+        values as a start, and keeps its whole numbers and flags. A weight decay of 0 stays 0.
+    fixed
+        With a class or an instance: the values, by name, of parameters that are not to be tuned.
 
     Raises
     ------
@@ -74,11 +83,16 @@ def design(
     --------
     >>> print(cm.design(m=1, L=100, function_class="quadratic", gain_margin=1).method)
     HeavyBall(step_size=0.0330579, beta=0.669421)
+    >>> round(cm.design(m=1, L=100, function_class="quadratic", family=cm.HeavyBall, fixed={"beta": 0.9}).rate, 4)
+    0.9487
     """
+    if isinstance(family, str) and fixed:
+        raise InputError(f"fixed needs a class or an instance as the family, such as HeavyBall, but it is {family!r}")
+    members = family if isinstance(family, str) else own_family(family, fixed)
     spec = Specification(
-        m, L, function_class, gain_margin, phase_margin, overshoot, noise_variance, delay, drift_order, family
+        m, L, function_class, gain_margin, phase_margin, overshoot, noise_variance, delay, drift_order, members
     )
-    if spec.drift_order and family != "any":
+    if spec.drift_order and isinstance(family, str) and family != "any":
         raise InfeasibleError(f"drift_order is in the way: it needs a second integrator, which family {family!r} lacks")
     if best := _best(spec):
         return best
@@ -118,6 +132,8 @@ def _closed_forms(spec: Specification) -> Iterator[tuple[Method, int | None]]:
 
 
 def _optima_without_delay(spec: Specification) -> Iterator[Method]:
+    if isinstance(spec.family, OwnFamily):
+        return
     m, L = spec.m, spec.L
     look_aheads = FAMILIES[spec.family]
     smooth = spec.function_class == "smooth"
@@ -140,13 +156,17 @@ def _optima_without_delay(spec: Specification) -> Iterator[Method]:
 
 def _searched(spec: Specification) -> Iterator[tuple[Candidate, int | None]]:
     """The winner of each search, with the memory that its certificate needs."""
+    if isinstance(spec.family, OwnFamily):
+        if candidate := FamilySearch(spec, spec.family).run():
+            yield candidate, None
+        return
     if spec.delay and _can_interleave(spec, 2 + spec.drift_order):
         copies = spec.delay + 1
-        undelayed = Search(dataclasses.replace(spec, delay=0), None, on_query=True).run()
+        undelayed = MomentumSearch(dataclasses.replace(spec, delay=0), None, on_query=True).run()
         if undelayed and isinstance(undelayed.method, Compensator):
             yield Candidate(undelayed.rate ** (1 / copies), interleaved(undelayed.method, spec.delay)), copies
     for look_ahead in FAMILIES[spec.family]:
-        if candidate := Search(spec, look_ahead).run():
+        if candidate := MomentumSearch(spec, look_ahead).run():
             yield candidate, None
 
 
@@ -171,7 +191,7 @@ def _verified(spec: Specification, method: Method, memory: int | None) -> Design
         if margin is None:
             return None
     else:
-        rate = local_rate(method, curvatures, spec.delay)
+        rate = local_rate(method, spec.spectrum if isinstance(spec.family, OwnFamily) else curvatures, spec.delay)
     return Design(
         method,
         spec,
@@ -181,7 +201,7 @@ def _verified(spec: Specification, method: Method, memory: int | None) -> Design
         overshoot=figures["overshoot"],
         noise_variance=figures["noise_variance"],
         certificate=certificate,
-        assumptions=tuple(_assumptions(spec, is_interleaved=memory is not None)),
+        assumptions=tuple(_assumptions(spec, method, is_interleaved=memory is not None)),
         _demanded_margin=margin,
     )
 
@@ -210,12 +230,14 @@ def _local_figures(spec: Specification, method: Method, loops: list[FeedbackLoop
     return figures
 
 
-def _assumptions(spec: Specification, is_interleaved: bool) -> Iterator[str]:
+def _assumptions(spec: Specification, method: Method, is_interleaved: bool) -> Iterator[str]:
     span = f"from {spec.m:g} to {spec.L:g}"
     if spec.function_class == "smooth":
         yield f"The function is convex with curvature {span} everywhere."
     else:
         yield f"The function is quadratic with eigenvalues {span}; on other functions this method may cycle."
+        if "prox" in asked_by(type(method)).named:
+            yield "There is no nonsmooth term, so the proximal step is the identity."
     if is_interleaved:
         yield f"The delay is exactly {spec.delay}: {spec.delay + 1} runs take turns, and another delay mixes them up."
     elif spec.delay:
@@ -238,7 +260,9 @@ def _obstacle(spec: Specification) -> str:
         if getattr(spec, name) != value
     }
     # The gain margin is tried last, since it is demanded by default and so is seldom what the user meant to test.
-    for name in sorted(relaxed, key=lambda name: name == "gain_margin"):
+    # Only a user's own class comes later, since that is what they asked about.
+    last = ("gain_margin", "family") if isinstance(spec.family, OwnFamily) else ("gain_margin",)
+    for name in [*(name for name in relaxed if name not in last), *(name for name in last if name in relaxed)]:
         if best := _best(dataclasses.replace(spec, **{name: relaxed[name]})):
             reached = f"reaches rate {best.rate:.6g}"
             if name in DEMANDS:

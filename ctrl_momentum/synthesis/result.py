@@ -8,7 +8,9 @@ import numpy as np
 from ctrl_momentum.certificates.certificate import Certificate
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.calling import is_built_in
 from ctrl_momentum.methods.frameworks import framework_calls
+from ctrl_momentum.methods.tracing import trace_all
 from ctrl_momentum.results import Result, result
 from ctrl_momentum.synthesis.margin import ProvedMargin, widest_margin
 from ctrl_momentum.synthesis.specification import Specification
@@ -79,17 +81,31 @@ class Design(Result):
 
     @property
     def limit(self) -> float:
-        """The best known rate for this class, delay and drift, with no other demand."""
-        return self.specification.limit
+        """The best known rate for this class, delay and drift, with as many gradients a step and no other demand.
+
+        It is 0 for a rule that calls `resolvent`, since one implicit step can get as near as one likes.
+        """
+        if "resolvent" in self._calls:
+            return 0.0
+        return self.specification.limit ** (len(self._calls) / self.method.period)
+
+    @cached_property
+    def _calls(self) -> list[str]:
+        """The kind of each call in a period, on a problem with no nonsmooth term."""
+        return [kind for step in trace_all(self.method).cycle for kind in step.kinds]
 
     @property
     def slowdown(self) -> float:
-        """The steps that this design needs for each step at the limit."""
+        """The steps that this design needs for each step at the limit; NaN for an implicit rule, which has none."""
+        if "resolvent" in self._calls:
+            return math.nan
         return math.log(max(self.limit, _DEADBEAT_RATE)) / math.log(max(self.rate, _DEADBEAT_RATE))
 
     @property
     def code(self) -> str:
-        """Python that builds the method."""
+        """Python that builds the method, where the class is defined if it is the user's own."""
+        if not is_built_in(self.method):
+            return f"method = {self.method!r}"
         return f"import ctrl_momentum as cm\nmethod = cm.{self.method!r}"
 
     @property

@@ -1,7 +1,7 @@
 """Look for the fastest method of a family that meets a specification."""
 
-import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,8 +12,6 @@ from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.momentum import GeneralMomentum, GradientDescent, HeavyBall, Nesterov, TripleMomentum
-from ctrl_momentum.synthesis.controllers import momentum_compensator
 from ctrl_momentum.synthesis.margin import prove_margin
 from ctrl_momentum.synthesis.specification import DEMANDS, Specification
 
@@ -21,6 +19,10 @@ from ctrl_momentum.synthesis.specification import DEMANDS, Specification
 _UNSTABLE, _UNPROVED, _SKIPPED = 1e4, 5e3, 2.5e3
 #: An unstable point costs more by its rate, which leads a simplex back. Beyond this rate, all are alike.
 _MAX_TELLING_RATE = 10
+#: The cost of a point that stands for no method, or for none that any step makes stable.
+NO_METHOD = _UNSTABLE + _MAX_TELLING_RATE
+#: The seeds' steps, as logarithms of how far they are below the largest: from that one to very small ones.
+BACK_OFFS = (0.0, 0.3, 1.0, 2.5, 5.0, 9.0, 16.0)
 #: Missing a demand by 1 % costs as much as 35 % more steps, so that it never pays.
 _PENALTY_WEIGHT = 30
 #: A hair of slack, so that the final check, which takes another route, agrees.
@@ -29,9 +31,6 @@ _SLACK = 1e-7
 _SEED_ALLOWANCE = 0.3
 #: The search ranks by quick certificates. The winner gets a full one afterwards.
 _QUICK_MEMORY, _QUICK_TOLERANCE = 2, 1e-3
-
-# Bounds on a point's coordinates, which keep the step above 0, β inside (−1, 1), and γ finite and above −1/2.
-_MAX_BACK_OFF, _MAX_MOMENTUM, _MIN_BETA, _LEAD_RANGE = 60, 25, -0.99, (-0.47, 12)
 
 #: How much further to back off, in turn, from a step whose gain margin has no proof: from 0.1 % to a factor of 60.
 _RETREATS = 1e-3 * 4.0 ** np.arange(7)
@@ -46,12 +45,12 @@ class Candidate(NamedTuple):
     method: Method
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     cost: float
     point: Array
 
 
-class _Effort(NamedTuple):
+class Effort(NamedTuple):
     """How hard to search: the seeds to descend from, the sizes at which to reopen the simplex, and when to stop."""
 
     starts: int
@@ -62,30 +61,44 @@ class _Effort(NamedTuple):
 
 _FIRST_SIMPLEX = 0.25
 #: On smooth functions each evaluation takes a certificate, so there are fewer of them.
-_EFFORTS = {"smooth": _Effort(1, (0.05,), 30, 1e-3), "quadratic": _Effort(3, (0.1, 0.02), 80, 1e-6)}
+_EFFORTS = {"smooth": Effort(1, (0.05,), 30, 1e-3), "quadratic": Effort(3, (0.1, 0.02), 80, 1e-6)}
 
 
-class Search:
-    """Nelder-Mead from the best of many seeds, over points (back-off, momentum, lead, corner).
+class Search(ABC):
+    """Nelder-Mead from the best of many seeds. A subclass says what a point stands for.
 
-    The step is exp(−back-off) times the largest that keeps the local gain margin. On smooth functions it then retreats
-    until that margin is proved. So this demand holds by construction, and the others are penalties.
-    β is 1 − exp(−momentum), γ is sinh(lead), and each further integrator has its zero at 1 − exp(−corner).
-    With `on_query`, methods are built as compensators, whose iterate is the query point.
+    The step is a share of the largest that keeps the local gain margin. On smooth functions it then retreats until that
+    margin is proved. So this demand holds by construction, and those in `penalised` are penalties.
     """
 
-    def __init__(self, spec: Specification, look_ahead: str | None, on_query: bool = False) -> None:
+    #: Which of a point's coordinates are searched.
+    free: Array
+
+    def __init__(self, spec: Specification) -> None:
         self.spec = spec
-        self.look_ahead = look_ahead
-        self.on_query = on_query or spec.drift_order > 0
-        self.descent = spec.family == "gradient-descent"
         self.effort = _EFFORTS[spec.function_class]
-        self.free = np.array([True, not self.descent, look_ahead is None, spec.drift_order > 0])
         self.penalised = [name for name in spec.demands if name != "gain_margin"]
         # Two-pole rates are cheap in plain Python. Anything more repays loading the kernels.
         self.compiled = bool(self.penalised or spec.delay or spec.drift_order)
+        self.memory = _QUICK_MEMORY
         self.retreats = False
         self.best: Candidate | None = None
+
+    @abstractmethod
+    def _seeds(self) -> Iterator[Array]:
+        """The points to rank."""
+
+    @abstractmethod
+    def _step_at(self, point: Array) -> float | None:
+        """The point's step size, or None if no step makes its loop stable."""
+
+    @abstractmethod
+    def _build(self, step: float, point: Array) -> Method:
+        """The point's method, with this step size."""
+
+    def _edges(self, start: Array) -> Array:
+        """The edges of a simplex of size 1 at `start`, as rows over the free coordinates."""
+        return np.eye(self.free.sum())
 
     def run(self) -> Candidate | None:
         """The fastest method met that satisfies every demand."""
@@ -105,30 +118,16 @@ class Search:
             for size in self.effort.reopenings:
                 end = self._descend(end.point, size)
 
-    def _seeds(self) -> Iterator[Array]:
-        """A coarse grid round triple momentum, from the largest step to very small ones."""
-        spec = self.spec
-        triple = TripleMomentum.optimal(spec.m, spec.L * spec.gain_margin)
-        usual = -math.log(1 - triple.beta)
-        back_offs = (0.0, 0.3, 1.0, 2.5, 5.0, 9.0, 16.0)
-        momenta = (0.0,) if self.descent else (usual, 0.7 * usual, 0.35 * usual, 0.0, usual + 0.7, usual + 2)
-        leads = (0.0, math.asinh(triple.gamma), 0.9, 2.0, 3.5) if self.look_ahead is None else (0.0,)
-        # A further integrator must be slower than the loop at curvature m.
-        separations = (1.5, 4.0) if spec.drift_order else (0.0,)
-        for back_off, momentum, lead, separation in itertools.product(back_offs, momenta, leads, separations):
-            corner = separation + back_off + math.log(spec.L / spec.m) - momentum
-            yield np.array([back_off, momentum, lead, corner])
-
-    def _ranked_seeds(self) -> list[_Trial]:
+    def _ranked_seeds(self) -> list[Trial]:
         trials = []
         least_cost = math.inf
         for seed in self._seeds():
             cost = self._cost(seed, skip_above=least_cost + _SEED_ALLOWANCE)
             least_cost = min(least_cost, cost)
-            trials.append(_Trial(cost, seed))
+            trials.append(Trial(cost, seed))
         return sorted(trials, key=lambda trial: trial.cost)
 
-    def _descend(self, start: Array, size: float) -> _Trial:
+    def _descend(self, start: Array, size: float) -> Trial:
         def placed(free: Array) -> Array:
             point = start.copy()
             point[self.free] = free
@@ -136,20 +135,20 @@ class Search:
 
         count = int(self.free.sum())
         options = {
-            "initial_simplex": start[self.free] + size * np.eye(count + 1, count, -1),
+            "initial_simplex": start[self.free] + size * np.vstack([np.zeros(count), self._edges(start)]),
             "maxfev": self.effort.evaluations_per_coordinate * count,
             "xatol": self.effort.tolerance,
             "fatol": self.effort.tolerance,
         }
         end = minimize(lambda free: self._cost(placed(free)), start[self.free], method="Nelder-Mead", options=options)
-        return _Trial(end.fun, placed(end.x))
+        return Trial(end.fun, placed(end.x))
 
     def _cost(self, point: Array, skip_above: float = math.inf) -> float:
         """The logarithm of the time constant, plus the penalties."""
         spec = self.spec
         step = self._step_at(point)
         if step is None:
-            return _UNSTABLE + _MAX_TELLING_RATE
+            return NO_METHOD
         method = self._build(step, point)
         rate = spec.measure(method, "rate", self.compiled)
         if rate >= 1:
@@ -171,7 +170,7 @@ class Search:
         method = self._build(step * math.exp(-retreat), point)
         if retreat:
             penalty = self._penalty(method)
-        rate = certify(method, spec.m, spec.L, spec.delay, memory=_QUICK_MEMORY, tolerance=_QUICK_TOLERANCE).rate
+        rate = certify(method, spec.m, spec.L, spec.delay, memory=self.memory, tolerance=_QUICK_TOLERANCE).rate
         if rate is None:
             return _UNPROVED
         return self._record(method, rate, penalty) + _RETREAT_WEIGHT * retreat
@@ -200,7 +199,7 @@ class Search:
         return enough
 
     def _has_proved_margin(self, method: Method) -> bool:
-        return prove_margin(method, self.spec, self.spec.gain_margin, _QUICK_MEMORY) is not None
+        return prove_margin(method, self.spec, self.spec.gain_margin, self.memory) is not None
 
     def _penalty(self, method: Method) -> float:
         figures = {"gain_margin": math.inf}
@@ -214,30 +213,12 @@ class Search:
             self.best = Candidate(rate, method)
         return penalty - math.log1p(-rate)
 
-    def _step_at(self, point: Array) -> float | None:
-        """The point's step size, or None if no step makes its loop stable."""
+    def _largest_step(self, point: Array, trial_step: float = 1.0) -> float | None:
+        """The largest that keeps the local gain margin, where the step is a pure gain; None if none is stable."""
         spec = self.spec
-        stable_ranges = feedback_loop(self._build(1.0, point), 1.0, spec.delay).stable_curvatures()
-        if not len(stable_ranges):
+        ranges = feedback_loop(self._build(trial_step, point), 1.0, spec.delay).stable_curvatures().reshape(-1, 2)
+        if not len(ranges):
             return None
-        largest_step = stable_ranges[-1] / (spec.L * spec.gain_margin) * (1 - _SLACK)
-        back_off = min(abs(point[0]), _MAX_BACK_OFF)
-        return largest_step * math.exp(-back_off)
-
-    def _build(self, step: float, point: Array) -> Method:
-        _, momentum, lead, corner = point
-        beta = 0.0 if self.descent else 1 - math.exp(-min(momentum, _MAX_MOMENTUM))
-        if self.look_ahead is None:
-            beta = max(beta, _MIN_BETA)
-            gamma = math.sinh(np.clip(lead, *_LEAD_RANGE))
-        else:
-            # The frameworks refuse a negative momentum.
-            beta = max(beta, 0.0)
-            gamma = beta if self.look_ahead == "beta" else 0.0
-        if self.on_query:
-            return momentum_compensator(step, beta, gamma, self.spec.drift_order + 1, math.exp(-abs(corner)))
-        if self.look_ahead is None:
-            return GeneralMomentum(step, beta, gamma)
-        if self.descent:
-            return GradientDescent(step)
-        return Nesterov(step, beta) if gamma else HeavyBall(step, beta)
+        # A periodic rule has stable ranges that are too narrow to hold all the curvatures.
+        tops = [high for low, high in ranges if high * spec.m > low * spec.L * spec.gain_margin] or ranges[:, 1]
+        return trial_step * tops[-1] / (spec.L * spec.gain_margin) * (1 - _SLACK)

@@ -8,10 +8,15 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import InputError, curvature_range, number, one_of, positive, whole
+from ctrl_momentum.linear.loop import feedback_loop
+from ctrl_momentum.linear.spectral import local_rate
+from ctrl_momentum.linear.worst import worst_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.momentum import best_quadratic_rate
+from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.sweeps.predicted import predict_grid
+from ctrl_momentum.synthesis.family import OwnFamily
 
 FUNCTION_CLASSES = ("smooth", "quadratic")
 #: The look-ahead that each family allows. None leaves it free.
@@ -53,12 +58,13 @@ class Specification:
     noise_variance: float | None
     delay: int
     drift_order: int
-    family: str
+    family: str | OwnFamily
 
     def __post_init__(self) -> None:
         curvature_range(self.m, self.L)
         one_of("function_class", self.function_class, FUNCTION_CLASSES)
-        one_of("family", self.family, FAMILIES)
+        if not isinstance(self.family, OwnFamily):
+            one_of("family", self.family, FAMILIES)
         number("gain_margin", self.gain_margin, least=1)
         if self.phase_margin is not None and positive("phase_margin", self.phase_margin) >= 180:
             raise InputError(f"phase_margin is {self.phase_margin}; it is in degrees, and must be below 180")
@@ -103,6 +109,10 @@ class Specification:
 
     def measure(self, method: Method, metric: str, compiled: bool = False) -> float:
         """The metric's worst value over [m, L]."""
+        if isinstance(self.family, OwnFamily) and not has_single_loop(method):
+            if metric == "rate":
+                return local_rate(method, self.spectrum, self.delay)
+            return worst_loop(feedback_loop(method, self.L, self.delay), self.spectrum, metric).figure(metric)
         stop = np.zeros(1, dtype=bool)
         return float(predict_grid(method, (), metric, self.spectrum, 1.0, self.delay, compiled, stop))
 
