@@ -10,7 +10,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.horizons.points import pose
 from ctrl_momentum.horizons.probes import feels_tilt, linear_sizes, require_fair_rule
 from ctrl_momentum.horizons.program import Solution, solve
-from ctrl_momentum.horizons.question import INITIAL_CONDITIONS, MEASURES, Question
+from ctrl_momentum.horizons.question import INITIAL_CONDITIONS, MEASURES, Question, Terms
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.schedules import Schedule
 from ctrl_momentum.results import Result, readable, result
@@ -28,7 +28,7 @@ _CURVE_POINTS = 10
 
 
 @result
-class WorstCase(Result):
+class WorstCase(Result, Terms):
     """The worst that a rule can do in so many steps. `plot` draws it against the steps.
 
     Attributes
@@ -41,14 +41,6 @@ class WorstCase(Result):
         Whether some member of the class comes as near as one likes to the value. Otherwise it is an upper bound.
     """
 
-    method: Method
-    m: float
-    L: float
-    steps: int
-    function_class: str
-    measure: str
-    initial: str
-    relative_noise: float
     value: float
     error: float
     _question: Question
@@ -134,8 +126,9 @@ def worst_case(
     """
     question = Question(method, m, L, steps, function_class, measure, initial, relative_noise, schedule)
     require_fair_rule(question)
-    checked = question.m, question.L, question.steps, function_class, measure, initial, question.relative_noise
-    return WorstCase(method, *checked, *_solved(question), question)
+    value, error = _solved(question)
+    terms = {field.name: getattr(question, field.name) for field in dataclasses.fields(Terms)}
+    return WorstCase(**terms, value=value, error=error, _question=question)
 
 
 def _solved(question: Question) -> tuple[float, float]:

@@ -22,9 +22,9 @@ MAX_CALLS = {"smooth": 100, "sector": 100, "monotone": 50}
 _PROBES = np.array([1.0, 0.0, -1e6, 1e-6])
 
 
-@dataclass(frozen=True)
-class Question:
-    """`worst_case` describes the fields."""
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The arguments of `worst_case`, which describes them."""
 
     method: Method
     m: float
@@ -35,6 +35,11 @@ class Question:
     initial: str
     relative_noise: float
     schedule: Schedule | None
+
+
+@dataclass(frozen=True, eq=False)
+class Question(Terms):
+    """Terms that have been checked, and what follows from them."""
 
     def __post_init__(self) -> None:
         single(self.method)
