@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 
-SECTIONS = ("sweeps", "basics", "certificates", "diagnosis", "networks", "logs", "lab", "interfaces")
+SECTIONS = ("sweeps", "basics", "certificates", "horizons", "diagnosis", "networks", "logs", "lab", "interfaces")
 
 
 def main() -> None:

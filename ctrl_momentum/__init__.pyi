@@ -18,6 +18,7 @@ from .comparison.trend import Trend
 from .files.data import read_data
 from .files.hessians import read_hessian
 from .files.logs import read_log, read_trajectory
+from .horizons.api import WorstCase, worst_case
 from .limits import (
     NoiseTradeoff,
     StabilityRegion,
@@ -171,6 +172,7 @@ __all__ = [
     "TrainingRecord",
     "Trend",
     "TripleMomentum",
+    "WorstCase",
     "animate",
     "assess",
     "best_quadratic_rate",
@@ -222,6 +224,7 @@ __all__ = [
     "track",
     "tune",
     "warmup",
+    "worst_case",
     "worst_margins",
     "write_report",
 ]

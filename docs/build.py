@@ -35,6 +35,7 @@ TOPICS = {
     "comparison": "Model against actual",
     "sweeps": "Sweeps",
     "certificates": "Certificates",
+    "horizons": "Finite horizons",
     "synthesis": "Design",
     "advice": "Verdicts and advice",
     "networks": "PyTorch",

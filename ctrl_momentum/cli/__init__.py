@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from ctrl_momentum.cli import diagnose, guarantees, lab, report, sweep
+from ctrl_momentum.cli import diagnose, guarantees, horizon, lab, report, sweep
 from ctrl_momentum.cli.encoding import printable, spell_missing_characters
 from ctrl_momentum.cli.options import with_groups
 from ctrl_momentum.cli.rule_file import fault_in_rule
@@ -32,7 +32,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (report.report, diagnose.diagnose, sweep.sweep, guarantees.certify, guarantees.design, lab.lab):
+for command in (
+    report.report,
+    diagnose.diagnose,
+    sweep.sweep,
+    guarantees.certify,
+    horizon.worst_case,
+    guarantees.design,
+    lab.lab,
+):
     app.command(cls=_Command)(with_groups(command))
 app.callback()(lambda: None)
 

@@ -1,5 +1,6 @@
 """`ctrl-momentum certify` and `ctrl-momentum design`."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -80,8 +81,12 @@ def design(
     delay: Delay = 0,
     drift_order: Annotated[int, option("Track a minimiser that moves with this degree.", metavar="N")] = 0,
     family: Annotated[
-        str, option("any, torch, keras, optax, heavy-ball, nesterov or gradient-descent.", metavar="NAME")
+        str,
+        option("any, torch, keras, optax, heavy-ball, nesterov, gradient-descent or FILE.py:CLASS.", metavar="NAME"),
     ] = "any",
+    assignments: Annotated[
+        list[str] | None, option("Keep a parameter of FILE.py:CLASS at this value.", "--set", metavar="NAME=VALUE")
+    ] = None,
     pareto: Annotated[
         str | None, option("Trade the rate against this demand, such as noise-variance.", metavar="NAME")
     ] = None,
@@ -103,6 +108,11 @@ def design(
         "drift_order": drift_order,
         "family": family.lower(),
     }
+    if family.rpartition(":")[0].endswith(".py"):
+        own = MethodOptions(family, assignments=assignments)
+        demands |= {"family": own.kind, "fixed": own.parameters()}
+    elif assignments:
+        raise cm.InputError(f"--set applies only to --family FILE.py:CLASS; leave it out with {family}")
     if pareto:
         with progress_bar("Designing") as progress:
             front = cm.pareto_front(m, L, pareto.lower().replace("-", "_"), progress=progress, **demands)
@@ -123,4 +133,5 @@ def design(
 def _headline(best: "cm.Design") -> str:
     local = [name.replace("_", " ") for name in best.specification.demands if best.scope[name] == "local"]
     caveat = f" ({' and '.join(local)} only locally)" if local else ""
-    return f"This design meets every demand{caveat}, and takes {best.slowdown:.3g} times the steps of the limit."
+    pace = "" if math.isnan(best.slowdown) else f", and takes {best.slowdown:.3g} times the steps of the limit"
+    return f"This design meets every demand{caveat}{pace}."

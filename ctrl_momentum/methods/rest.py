@@ -34,7 +34,8 @@ def state_at_rest(method: "Method", x0: Array) -> State:
 def _levels(method: "Method", step: Step) -> list[Any]:
     """Each further state's multiple of x at rest: 0 for a velocity, 1 for a previous iterate."""
     count = len(method.states)
-    if method.period == 1 and not any(np.any(np.abs(entry) > 0) for entry in _column(method, step, 0, 0)[1:]):
+    kept, *stirred = _column(method, step, 0, 0)
+    if method.period == 1 and np.all(kept == 1) and not any(np.any(np.abs(entry) > 0) for entry in stirred):
         return [0.0] * (count - 1)
     changes = [_change(method, step, 0)]
     # A rule may read its coefficients from a table that ends.
@@ -45,7 +46,7 @@ def _levels(method: "Method", step: Step) -> list[Any]:
     others = np.concatenate([change[..., 1:, :] for change in changes], axis=-2)
     inverse = np.linalg.pinv(others[..., 1:])
     levels = -inverse @ others[..., :1]
-    if method.period != 1:
+    if method.period != 1 or not np.any(others[..., 0]):
         # A state that nothing moves, such as an anchor, takes the level that keeps the iterate still.
         iterate = np.stack([change[..., 0, :] for change in changes], axis=-2)
         free = _without_round_off(np.eye(count - 1) - inverse @ others[..., 1:])
