@@ -11,6 +11,7 @@ SECTIONS = (
     "sweeps",
     "basics",
     "certificates",
+    "horizons",
     "saturation",
     "schedules",
     "diagnosis",

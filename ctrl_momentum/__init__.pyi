@@ -24,6 +24,7 @@ from .experiments.observed import RateEstimate, estimate_rate, observe
 from .files.data import read_data
 from .files.hessians import read_hessian, read_jacobian
 from .files.logs import read_log, read_trajectory
+from .horizons.api import WorstCase, worst_case
 from .identification.api import identify
 from .identification.result import Identification
 from .limits import (
@@ -202,6 +203,7 @@ __all__ = [
     "TrainingRecord",
     "Trend",
     "TripleMomentum",
+    "WorstCase",
     "animate",
     "assess",
     "best_quadratic_rate",
@@ -261,6 +263,7 @@ __all__ = [
     "track",
     "tune",
     "warmup",
+    "worst_case",
     "worst_margins",
     "write_report",
 ]

@@ -39,6 +39,7 @@ TOPICS = {
     "identification": "Model against actual",
     "sweeps": "Sweeps",
     "certificates": "Certificates",
+    "horizons": "Finite horizons",
     "synthesis": "Design",
     "advice": "Verdicts and advice",
     "networks": "PyTorch",
