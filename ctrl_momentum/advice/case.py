@@ -10,6 +10,7 @@ from ctrl_momentum.comparison.api import scheduled_steps
 from ctrl_momentum.linear.active_set import why_coupled
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import closed_size
+from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.methods.base import Method, required_step_name
 from ctrl_momentum.methods.schedules import peak_step, plan
@@ -172,4 +173,6 @@ class Case:
     def certifiable_range(self) -> tuple[float, float] | None:
         """The curvatures to seek a certificate for, or None if the rule or the problem allows no quick one."""
         is_fixed = self.has_own_model and self.source.schedule is None
+        # Weight decay moves a run along flat directions, which the range of curvature leaves out.
+        is_fixed = is_fixed and not (self.survey.spectrum.flat and weight_decay(self.method))
         return self.problem.curvature_bounds if is_fixed and is_quick_to_certify(self.method, self.delay) else None

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -121,6 +121,13 @@ class Prediction:
     @property
     def slowest_curvature(self) -> float:
         return self._slowest_mode[1]
+
+    @cached_property
+    def slowest_curved(self) -> tuple[float, float]:
+        """As `slowest`, without the flat directions. Only weight decay moves those, and the loss does not feel them."""
+        if self.model is None or self.slowest_curvature or not len(self.model_spectrum.curvatures):
+            return self.slowest
+        return slowest_known_mode(self.model, replace(self.model_spectrum, flat=0), self.case.delay)[:2]
 
     @property
     def doubt(self) -> str:

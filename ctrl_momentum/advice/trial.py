@@ -74,7 +74,8 @@ def run_trial(candidate: Candidate, case: Case, decay: float, steps: int, start:
     only_jitters = case.source.noise > 0 and shrinkage < _BLOW_UP
     works = last_loss <= first_loss or reached_goal or only_jitters
     should_be_calm = case.survey.has_minimizer and not case.source.random and rate ** (steps / 2) < _CLEAR_DECAY
-    if should_be_calm:
+    # Along a flat direction only weight decay pulls, at a pace of its own.
+    if should_be_calm and not (decay and case.survey.spectrum.flat):
         second_quarter = gradient_norms[quarter : 2 * quarter].max()
         is_caught_in_a_cycle = shrinkage > max(_CALMING * second_quarter, TRIAL_GOAL, _ROUND_OFFS * problem.round_off)
         works = works and not is_caught_in_a_cycle

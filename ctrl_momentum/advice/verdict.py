@@ -122,7 +122,7 @@ class Verdict:
             return "noise-limited"
         if prediction.ringing:
             return "ringing"
-        rate = prediction.full_batch_rate
+        rate = prediction.slowest_curved[0]
         if rate > _BRISK_RATE and survey.spectrum.least > 0 and rate**_SLUGGISH_FACTOR > prediction.attainable_rate:
             return "sluggish"
         return "well damped"

@@ -121,8 +121,11 @@ def _verdict_and_cause(verdict: Verdict) -> str:
                 f"{pace}." + f" {cure} damps it." * loop.is_single
             )
         case "sluggish":
+            rate, curvature = prediction.slowest_curved
+            if curvature != prediction.slowest_curvature:
+                pace = f"It falls tenfold every {_count(steps_per_digit(rate))} steps"
             return (
-                f"Sluggish: stable, but the mode at curvature {prediction.slowest_curvature:.4g} creeps. {pace}. A "
+                f"Sluggish: stable, but the mode at curvature {curvature:.4g} creeps. {pace}. A "
                 f"safe tuning needs {_count(steps_per_digit(prediction.attainable_rate))} steps for each tenfold fall."
             )
     return f"Well damped: stable, and the slowest mode does not ring. {pace}."
@@ -224,9 +227,12 @@ def _about_curvature(prediction: Prediction) -> Iterator[str]:
             causes = "adding the same to every class's score changes nothing"
         elif case.loss is None:
             causes = "zero to the precision of the numbers given"
+        effect = "so the figures are for the curved ones"
+        if prediction.slowest_curvature == 0:
+            effect = "so weight decay alone moves the run along it. That sets the rate, but hardly shows in the loss"
         yield (
             f"{count} direction{'s are' if spectrum.flat > 1 else ' is'} flat ({causes}). "
-            "The gradient is zero along a flat direction, so the figures are for the curved ones."
+            f"The gradient is zero along a flat direction, {effect}."
         )
     if not spectrum.settled and not spectrum.complete:
         yield f"The least curvature is at most {spectrum.least:.3g}; the greatest is {spectrum.greatest:.4g}."

@@ -26,7 +26,13 @@ class RangeOptions:
             raise cm.InputError("give either --m and --L, or one of --eigenvalues, --hessian and --data")
         if self.m is not None:
             return *curvature_range(self.m, self.L), ()
+        if source.jacobian:
+            raise cm.InputError("a game has no range of curvature; give --m and --L of its class of fields")
+        if source.has_term and chosen is None:
+            raise cm.InputError("a design is for smooth functions; leave out --l1 and --bounds")
         problem = source.build(chosen)
+        if source.has_term and chosen:
+            problem.check_method(chosen.kind)
         if (bounds := problem.curvature_bounds) is None:
             raise cm.InputError(f"{problem} is not strongly convex, so it has no m; add --l2, or give --m and --L")
         return *bounds, problem.notes

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError, whole
+from ctrl_momentum.comparison.onset import linear_onset
 from ctrl_momentum.comparison.single_run import Comparison, observe_run
 from ctrl_momentum.linear.active_set import coupled_poles, why_coupled
 from ctrl_momentum.linear.certainty import slowest_known_mode
@@ -84,7 +85,10 @@ def compare_exact(method: Method, source: GradientSource, start: Array, steps: i
     # Off quadratics, a run may wander for a long time before it comes near enough for the local rate to hold.
     if steps is None and not problem.quadratic and rate < 1 and run.steps < longer and not run.ended:
         run = run_rule(method, source, source.state_from(method, start), longer)
-    return Comparison(run, point, spectrum, rate, observe_run(run, point), doubt, scope)
+    onset = linear_onset(run, problem, point) if isinstance(problem, Composite) else None
+    return Comparison(
+        run, point, spectrum, rate, observe_run(run, point, onset[0] if onset else 0), doubt, scope, onset
+    )
 
 
 def compare_noisy(

@@ -84,7 +84,8 @@ class EnsembleComparison(Result):
         """The mean-square rate and the floor, predicted and measured."""
         batches = self.model.source.batch_size
         scope = f"in mean square, batches of {batches}" if batches else "in mean square"
-        rate = self.predicted_rate, self.observed_rate, self.uncertainty, self.agrees
+        is_undecided = self._curves_agree and not (self.agrees or is_conclusive(self.predicted_rate, self.uncertainty))
+        rate = self.predicted_rate, self.observed_rate, self.uncertainty, None if is_undecided else self.agrees
         floor = self.predicted_floor, self.observed_floor, self.floor_error
         is_at_floor = self.model.is_steady and self.model.stable and self._has_settled
         waiting = "" if is_at_floor else "The runs have not reached a floor."

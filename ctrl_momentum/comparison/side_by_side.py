@@ -113,7 +113,7 @@ class SideBySide(Result):
     def _why_unmeasured(self) -> str:
         if self.measured is None:
             return "Not measured: there is no minimiser to measure at."
-        return f"Not measured: {self.measured.refusal or 'its runs would be too long'}."
+        return f"Not measured: {self.measured.refusal or 'the loop is too slow for a run to show it'}."
 
     def _blame_on_curvature(self, curvature: complex) -> str:
         mode = self.measured_at(curvature)
@@ -151,7 +151,8 @@ class SideBySide(Result):
         gain, phase, delay = self.weakest
         yield self._row("gain_margin", gain, gain.margins.gain, gain.margins.source, self._reading("gain_margin"))
         yield self._row("phase_margin", phase, phase.margins.phase, phase.margins.source, self._reading("phase_margin"))
-        if phase.stable:
+        # Other loops may reach their limit at two frequencies at once.
+        if phase.stable and phase.is_single:
             seen = self._reading("crossover", phase)
             yield self._row("crossover", phase, phase.margins.crossover, phase.margins.source, seen)
         yield self._row("max_delay", delay, delay.max_delay, delay.margins.source, self._reading("max_delay"), 0)

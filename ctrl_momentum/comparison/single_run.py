@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.comparison.onset import linear_onset
 from ctrl_momentum.comparison.rows import Row
 from ctrl_momentum.comparison.side_by_side import (
     SideBySide,
@@ -43,6 +42,12 @@ _PATH_SHARE = 0.01
 _LATEST_ONSET = 0.9
 # Round-off gathers over a run, to at most this many roundings of its largest iterate.
 _GATHERED_ROUND_OFF = 1e5
+#: How the reasons begin that are no disagreement, since there is nothing to judge by.
+_TOO_LITTLE, _NO_PREDICTION, _ON_CIRCLE = _UNDECIDED = (
+    "The run says too little to judge",
+    "There is no prediction to judge the run by",
+    "The model has a pole on the unit circle",
+)
 
 
 def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> bool:
@@ -61,15 +66,18 @@ def follows_path(run: Run, predicted: Array, errors: Array, first: int = 0) -> b
     return bool(errors.any() and (distance(predicted - run.x) <= _PATH_SHARE * left + round_off)[first:].all())
 
 
-def observe_run(run: Run, point: Array) -> RateEstimate:
+def observe_run(run: Run, point: Array, first: int = 0) -> RateEstimate:
     """The run's rate, looked for along each of a few eigenvectors of the Hessian at `point` if they are known."""
     # A periodic rule has poles only from one period to the next.
     period = run.method.period or 1
-    rows = slice(_last_change(run), None, period)
+    rows = slice(max(_last_change(run), first * (first < _LATEST_ONSET * run.steps)), None, period)
     x = (run.x - run.drifted)[rows]
     # A gradient in single precision leaves the iterates no more exact than that.
     sizes = np.abs(run.x[rows]).max(axis=1) * (run.problem.round_off / EPSILON)
     estimate = _observe_by_mode(run.problem, point, x, sizes)
+    if run.problem.spectrum(point).flat and run.method.period and weight_decay(run.method):
+        # The flat directions are along none of those eigenvectors, and weight decay moves them.
+        estimate = slowest([estimate, observe(x, sizes)])
     if period == 1 or not estimate.rate > 0:
         return estimate
     pole = estimate.pole ** (1 / period)
@@ -113,6 +121,8 @@ class Comparison(Result):
         Why the predicted rate is not known, where it is NaN.
     scope
         For a rule or a schedule that changes with time, the steps that the predicted rate holds for.
+    onset
+        With a nonsmooth term, the step from which the run holds what the minimiser does, and its state there.
     """
 
     run: Run
@@ -122,6 +132,7 @@ class Comparison(Result):
     estimate: RateEstimate
     doubt: str = ""
     scope: str = ""
+    onset: tuple[int, State] | None = None
     stored = ("point", "predicted_errors", "actual_errors", "side_by_side")
 
     @property
@@ -158,7 +169,8 @@ class Comparison(Result):
         rate, source = predicted_rate(slowest) if slowest else (self.predicted_rate, FORMULAS)
         curvature = slowest.curvature if slowest else math.nan
         note = "" if self._shows(self.predicted_rate) and self.agrees else self.reason
-        return Row("rate", rate, self.observed_rate, self.uncertainty, self.agrees, source, curvature, self.scope, note)
+        agrees = None if self.reason.startswith(_UNDECIDED) else self.agrees
+        return Row("rate", rate, self.observed_rate, self.uncertainty, agrees, source, curvature, self.scope, note)
 
     @property
     def observed_rate(self) -> float:
@@ -172,7 +184,8 @@ class Comparison(Result):
     def agrees(self) -> bool:
         """Whether the run is clear enough to judge, and shows the predicted rate at the predicted point.
 
-        A run that changes with time need have no one rate, so it also agrees if it follows the predicted path.
+        A run that changes with time need have no one rate, so it also agrees if it follows the predicted path. So
+        does one with a nonsmooth term, which may have few steps left to show a rate once it has found the active set.
         """
         return (self._shows(self.predicted_rate) and not self._settles_elsewhere) or self._follows_path
 
@@ -183,15 +196,14 @@ class Comparison(Result):
 
     @cached_property
     def _follows_path(self) -> bool:
-        return self._changes_with_time and follows_path(self.run, self.predicted, self.actual_errors, self._onset[0])
+        is_judged_by_path = self._changes_with_time or (self.onset is not None and not self._shows(self.predicted_rate))
+        return is_judged_by_path and follows_path(self.run, self.predicted, self.actual_errors, self._onset[0])
 
-    @cached_property
+    @property
     def _onset(self) -> tuple[int, State]:
-        """The step at which the model's path begins, and the run's state there."""
-        source, start = self.run.source, self.run.x[0]
-        if isinstance(source.problem, Composite) and not source.delay:
-            return linear_onset(self.run, source.problem, self.point)
-        return 0, source.state_from(self.method, start)
+        """The step at which the model's path begins, and the run's state there. Gradients in flight are not kept."""
+        source = self.run.source
+        return self.onset if self.onset and not source.delay else (0, source.state_from(self.method, self.run.x[0]))
 
     @property
     def actual(self) -> Array:
@@ -226,6 +238,11 @@ class Comparison(Result):
         if self._follows_path:
             onset = f" from step {self._onset[0]}, when it has found the active set" * bool(self._onset[0])
             return f"The run follows the predicted path, step by step{onset}."
+        if not self.agrees and isinstance(run.problem, Composite) and run.problem.face(self.point).is_degenerate:
+            return (
+                f"A coordinate is only just held by {run.problem.term} at the minimiser. The model takes it as free, "
+                f"and has the rate {readable(predicted)}; the run may hold it, and shows {readable(observed)}."
+            )
         if self._changes_with_time and not self.agrees:
             cause = "" if run.problem.quadratic else " The model holds only near the minimiser."
             return f"The run leaves the predicted path and, changing with time, shows no one rate to judge by.{cause}"
@@ -233,19 +250,16 @@ class Comparison(Result):
             moved = " Weight decay moves the fixed point off the minimiser." if weight_decay(self.method) else ""
             return f"The run shows the predicted rate, {readable(predicted)}.{moved}"
         if self.doubt:
-            return f"There is no prediction to judge the run by: {self.doubt}."
+            return f"{_NO_PREDICTION}: {self.doubt}."
         if math.isnan(observed) and not run.diverged:
-            return "The run says too little to judge: it is too short, or it starts at rest and never moves."
-        if isinstance(run.problem, Composite) and run.problem.face(self.point).is_degenerate:
-            return (
-                f"A coordinate is only just held by {run.problem.term} at the minimiser. The model takes it as free, "
-                f"and has the rate {readable(predicted)}; the run may hold it, and shows {readable(observed)}."
-            )
+            return f"{_TOO_LITTLE}: it is too short, or it starts at rest and never moves."
+        if abs(predicted - 1) <= (ON_CIRCLE if not run.problem.quadratic else 0) and not run.diverged:
+            return f"{_ON_CIRCLE}, so it neither grows nor decays, and has no rate to match."
         if not run.problem.quadratic and (reason := self._nonlinear_reason()):
             return reason
         could_match = abs(observed - predicted) <= self.uncertainty
         if not self.estimate.conclusive or could_match:
-            return f"The run says too little to judge: its rate is {readable(observed)} ± {self.uncertainty:.2g}. " + (
+            return f"{_TOO_LITTLE}: its rate is {readable(observed)} ± {self.uncertainty:.2g}. " + (
                 "It diverges within a few steps." if run.diverged else "Run more steps."
             )
         if observed < predicted and self._shows(self._excited_rate()):
@@ -266,8 +280,6 @@ class Comparison(Result):
     def _nonlinear_reason(self) -> str | None:
         run, predicted = self.run, self.predicted_rate
         local = "The model holds only near the minimiser"
-        if abs(predicted - 1) <= ON_CIRCLE and not run.diverged:
-            return "The model has a pole on the unit circle, so it neither grows nor decays, and has no rate to match."
         if predicted >= 1:
             return None if run.diverged else f"{local}. The run is driven off it, to where the curvature differs."
         if run.diverged:

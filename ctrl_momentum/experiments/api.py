@@ -9,14 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.adapters.api import as_method
-from ctrl_momentum.checks import Array, whole
-from ctrl_momentum.experiments.behaviour import MOST_MIXED_UNKNOWNS, Behaviour, behaviour_of, stands_still_when_held
+from ctrl_momentum.checks import Array, InputError, whole
+from ctrl_momentum.experiments.behaviour import (
+    MOST_MIXED_UNKNOWNS,
+    STEADY_UNTIL,
+    Behaviour,
+    behaviour_of,
+    is_the_same_at,
+    stands_still_when_held,
+)
 from ctrl_momentum.experiments.bench import Bench, Reading
 from ctrl_momentum.experiments.choice import chosen_modes
 from ctrl_momentum.experiments.large_signal import LargeSignal
 from ctrl_momentum.experiments.mode import Mode
 from ctrl_momentum.experiments.small_signal import SmallSignal
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.black_box import BlackBox
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.differences import differenced_jacobian
@@ -173,7 +181,7 @@ def measure(method: Any, problem: Problem, delay: int = 0, x0: Any = None, k: in
     x0
         Where to look for the minimiser from, and how many unknowns there are if the problem does not say.
     k
-        The step at which the runs begin. A rule that changes with time may have settled by a late one.
+        The step at which the runs begin. A rule that reads k may have settled by a late one.
 
     Examples
     --------
@@ -184,6 +192,8 @@ def measure(method: Any, problem: Problem, delay: int = 0, x0: Any = None, k: in
     method = as_problem(problem).arranged(as_method(method))
     delay, start = whole("delay", delay, most=MAX_DELAY), problem.point(x0)
     problem.check_method(method)
+    if k and isinstance(method, BlackBox):
+        raise InputError(f"k is {k}, but a black box counts its own steps; measure one that has the late settings")
     behaviour = behaviour_of(method, len(start), whole("k", k))
     point = problem.minimizer_from(start)
     if behaviour.leaks and behaviour.elementwise and not problem.quadratic:
@@ -204,6 +214,8 @@ def measure_at(
 ) -> Measured:
     """`measure` about a `point` with this `spectrum`. The modes of a large problem include the `governing` ones."""
     behaviour = behaviour or behaviour_of(method, len(point), k)
+    if not (behaviour.refusal or is_the_same_at(method, point, problem.gradient(point), k, behaviour.round_off)):
+        behaviour = Behaviour("its step depends on the size of the weights")
     passed = None
     if isinstance(problem, Composite) and not behaviour.refusal and _is_coupled(method, behaviour, problem, point, k):
         passed = cache(lambda length: problem.face(point, length).passed(np.eye(len(point))))
@@ -219,7 +231,12 @@ def measure_at(
     modes, label = chosen_modes(
         Bench(method, behaviour, delay, k, jacobian, passed), problem, point, spectrum, governing
     )
-    limits = "at the minimiser" * (not problem.quadratic), label
+    may_have_schedule = isinstance(method, BlackBox)
+    limits = (
+        "at the minimiser" * (not problem.quadratic),
+        label,
+        f"as in its first {STEADY_UNTIL:,} steps" * may_have_schedule,
+    )
     return Measured(method, problem, delay, tuple(filter(None, limits)), "", SmallSignal(modes))
 
 

@@ -26,6 +26,10 @@ _LINEAR = 1e-5
 _ROUNDINGS = 1e3
 # The longest period that is looked for in a rule that declares none, and the steps of each probe: twice that.
 _LONGEST_PERIOD, _STEPS = 32, 64
+#: A rule that may change with time is probed again after so many idle steps. One that reads k is probed later still.
+STEADY_UNTIL, _LATE_STEP = 2000, 20_000
+# Away from the origin, the probe moves the weights by so many of their roundings, which leaves it these digits.
+_NUDGE, _SAME_AWAY = 1e6, 1e-3
 # A rule that is made for vectors of one length raises one of these on any other.
 _WRONG_LENGTH = (ValueError, IndexError, TypeError, RuntimeError)
 
@@ -110,16 +114,22 @@ class _Probe:
     def period(self, signal: Array) -> int | None:
         """The least shift in time that only shifts the response."""
 
-        def shifted(steps: int) -> Array:
+        def shifted(steps: int, probe: _Probe = self) -> Array:
             idle = SPECIAL_STEPS + steps
-            return self.response(np.vstack([np.zeros((1 + idle, signal.shape[1])), signal]))[idle:]
+            return probe.response(np.vstack([np.zeros((1 + idle, signal.shape[1])), signal]))[idle:]
 
         declared = self.method.period or 1
         if declared > 1:
             return declared
-        unshifted = shifted(0)
-        shifts = range(1, _LONGEST_PERIOD + 1)
-        return next((steps for steps in shifts if self.is_same(shifted(steps), unshifted)), None)
+        unshifted, shifts = shifted(0), range(1, _LONGEST_PERIOD + 1)
+        period = next((steps for steps in shifts if self.is_same(shifted(steps), unshifted)), None)
+        if period is None or not self.is_same(shifted(STEADY_UNTIL // period * period), unshifted):
+            return None
+        later = _Probe(self.method, self.first_step + _LATE_STEP // period * period)
+        # A rule may read its coefficients from a table that ends.
+        with contextlib.suppress(LookupError):
+            return period if self.method.period or self.is_same(shifted(0, later), unshifted) else None
+        return period
 
 
 def _misfit(response: Array, expected: Array) -> float:
@@ -146,6 +156,22 @@ def behaviour_of(method: Method, dimension: int, first_step: int = 0) -> Behavio
         signals[:, 0] *= np.fmin(np.abs(moves).max(), 1) or 1
         behaviour = _probed(probe, *signals)
     return behaviour if behaviour.refusal or behaviour.elementwise or dimension <= MOST_MIXED_UNKNOWNS else too_large
+
+
+def is_the_same_at(method: Method, point: Array, slope: Array, first_step: int, round_off: float) -> bool:
+    """Whether small signals about this point and gradient have the effect that they have about the origin."""
+    if not point.any():
+        return True
+    # An elementwise rule on many unknowns is tried on the largest.
+    tried = np.sort(np.argsort(np.abs(point))[-MOST_MIXED_UNKNOWNS:])
+    probe, steady = _Probe(method, first_step), np.vstack([point[tried], np.tile(slope[tried], (_STEPS, 1))])
+    signal = np.random.default_rng(0).uniform(-1, 1, steady.shape)
+    signal[0] = 0
+    with np.errstate(all="ignore"):
+        at_origin, unmoved = probe.response(SMALL * signal) / SMALL, probe.response(steady)
+        reach = _NUDGE * round_off * np.abs(unmoved).max()
+        size = reach / (np.abs(at_origin).max() or 1.0)
+        return _misfit((probe.response(steady + size * signal) - unmoved) / size, at_origin) < _SAME_AWAY
 
 
 def stands_still_when_held(method: Method, first_step: int) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from ctrl_momentum.runs.source import Answers, GradientSource, Watch
 
 # A record has so many samples, and more for each pole that the delay adds. A third of them span the pencil.
 _SAMPLES, _SAMPLES_PER_POLE = 40, 6
+# A record of the whole problem has so many more for each unknown, since each brings poles of its own.
+_SAMPLES_PER_UNKNOWN, _FEW_UNKNOWNS = 16, 12
 # The pencil holds about this many of the delay's poles. With more, the record begins once the fastest have died away,
 # which takes a few trips round the delay, and it is thinned to that many samples a trip.
 _MOST_DELAY_POLES, _TRIPS_SKIPPED = 20, 3
@@ -71,6 +74,7 @@ class _Plant(Problem):
 
     def __init__(self, gains: Array, jacobian: Array | None, passed: Passed | None) -> None:
         self._gains, self._matrix, self._passed = gains, jacobian, passed
+        self._inverse = cache(lambda length: np.linalg.inv(np.eye(len(jacobian)) + length * gains * jacobian))  # type: ignore[arg-type]
 
     def prox(self, point: Array, length: float) -> Array:
         moves = np.ascontiguousarray(point, float).view(self._gains.dtype)
@@ -84,7 +88,7 @@ class _Plant(Problem):
         pushed = np.ascontiguousarray(point, float).view(self._gains.dtype)
         if self._matrix is None:
             return (pushed / (1 + length * self._gains)).view(float)
-        return np.linalg.solve(np.eye(len(pushed)) + length * self._gains * self._matrix, pushed).view(float)
+        return (self._inverse(length) @ pushed).view(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +139,9 @@ class Bench:
         if self.jacobian is None:
             records = self._mode_records(gains, delay, samples)
         else:
+            samples += effort * _SAMPLES_PER_UNKNOWN * min(len(self.jacobian), _SAMPLES)
+            # The pencil cannot hold every pole of a large problem, so the fast ones are left to die away.
+            skipped = max(skipped, samples // 2) if len(self.jacobian) > _FEW_UNKNOWNS else skipped
             records = (self._whole_record(gain, delay, samples) for gain in gains)
         return (self._poles_of(record, skipped, stride) for record in records)
 
@@ -153,7 +160,7 @@ class Bench:
         assert self.jacobian is not None
         size = len(self.jacobian)
         start = SMALL * np.random.default_rng(0).uniform(-1, 1, size)
-        return self._record(np.array([gain]), start, delay, samples + _SAMPLES * min(size, _SAMPLES))[0]
+        return self._record(np.array([gain]), start, delay, samples)[0]
 
     def _record(self, gains: Array, start: Array, delay: int, samples: int) -> tuple[Array, Array]:
         """The iterates, once a period, until any leaves the linear range; and which did."""
@@ -182,7 +189,7 @@ class Bench:
         period, sizes = self.behaviour.period, np.abs(record).max(axis=1)
         if not np.isfinite(sizes[-1]):
             return Poles(np.array([complex(math.inf)]), np.array([math.inf]))
-        skipped = min(skipped, len(record) // 3)
+        skipped = min(skipped, len(record) // 2)
         least = _LEAST_DOUBLE if self.behaviour.round_off < EPSILON**0.75 else _LEAST_SINGLE
         # An oscillation passes through zero, where the round-off is still that of its neighbours.
         floors = (self.behaviour.round_off * np.maximum(sizes, np.r_[0, sizes[:-1]]) + least)[skipped:]
@@ -190,7 +197,11 @@ class Bench:
             growths = (sizes[1:] / sizes[:-1])[-2:] ** (1 / period)
             return Poles(growths[-1:].astype(complex), np.array([np.ptp(growths) if len(sizes) > 2 else math.inf]))
         stride = min(stride, max(len(floors) // (2 * _SAMPLES), 1))
-        signal = main_channels(record[skipped:], floors)
+        signal = record[skipped:]
+        if self.jacobian is not None:
+            # Flat directions and frozen weights stay where they start, which is no pole. The moves leave them out.
+            signal, floors = np.diff(signal, axis=0), np.maximum(floors[1:], floors[:-1])
+        signal = main_channels(signal, floors)
         values, residuals = pencil(signal[::stride], floors[::stride])
         if not len(values):
             # The run has stopped dead.

@@ -69,7 +69,10 @@ class LargeSignal:
 
     @property
     def rate(self) -> Reading:
-        return Reading(self._estimate.rate, self._estimate.uncertainty) if self._estimate.conclusive else NO_READING
+        estimate = self._estimate
+        # A burst at the end of a run that stays bounded is no rate.
+        is_shown = estimate.conclusive and (estimate.rate < 1 or self._run.diverged)
+        return Reading(estimate.rate, estimate.uncertainty) if is_shown else NO_READING
 
     @property
     def poles(self) -> Poles:

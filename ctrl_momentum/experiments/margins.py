@@ -9,6 +9,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.experiments.bench import NO_READING, Bench, Poles, Reading
+from ctrl_momentum.experiments.observed import CAUTION
 
 #: Runs are made this many times as long, in turn, until a longer one no longer moves the reading.
 EFFORTS = (1, 4, 16, 64)
@@ -28,6 +29,8 @@ _TURNS = np.arange(5.0, 181, 5)
 _FINE_RUNGS, _MOST_FINE_RUNGS = 48, 400
 # An unstable loop is calmed only by a setting that puts its rate this far under 1. Nearer, a double pole blurs it.
 _CLEARLY_STABLE = 1e-7
+# A run whose rate is this far above 1 is unstable, however rough the estimate.
+_MOST_DOUBT = 1e-3
 # So many rungs are run side by side. Those past the first that tips are wasted.
 _RUNGS_AT_ONCE = 12
 # Every delay up to this one is tried. Longer ones are doubled.
@@ -92,9 +95,12 @@ def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_st
     def bracket(rungs: Array, effort: int) -> tuple[float, float] | None:
         """The last rung on the side of `first`, and the first that is on the other."""
         groups = np.split(rungs, range(_RUNGS_AT_ONCE, len(rungs), _RUNGS_AT_ONCE))
-        tried, before = itertools.chain.from_iterable(excesses(group, effort) for group in groups), first
-        for rung, value in zip(rungs.tolist(), tried, strict=True):
-            if value >= 0 if is_stable else value < -_CLEARLY_STABLE:
+        runs = itertools.chain.from_iterable(slowest_runs(bench, gains(group), 0, effort) for group in groups)
+        before = first
+        for rung, run in zip(rungs.tolist(), runs, strict=True):
+            # At a huge gain an implicit rule's poles creep up to the circle, and their estimates scatter over it.
+            value, doubt = excess(run), min(CAUTION * run.residuals[0], _MOST_DOUBT)
+            if value >= doubt if is_stable else value < -_CLEARLY_STABLE:
                 return before, rung
             before = rung if (value < 0) == is_stable else before
         return None

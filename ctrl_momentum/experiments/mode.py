@@ -14,6 +14,12 @@ from ctrl_momentum.experiments.bench import NO_READING, Bench, Poles, Reading
 
 # The minimiser is shaken at so many frequencies, from this share of the loop's slowest one up to π.
 _FREQUENCIES, _LOWEST_SHARE = 24, 0.04
+# A pole this near to 1 is within a hundred roundings of its estimate.
+_STILL = 1e-11
+# A rate must be known to this share of its distance from 1, or to the second number if it is on the circle.
+_UNCLEAR_SHARE, _ON_THE_CIRCLE = 0.5, 1e-8
+# A run with this rate is unstable, however roughly the rate is known.
+_BLOWS_UP = 2.0
 
 
 @dataclass(eq=False)
@@ -38,6 +44,17 @@ class Mode:
     def rate(self) -> Reading:
         poles = self.settled_poles
         return Reading(poles.rate, float(poles.residuals[0]))
+
+    @property
+    def is_still(self) -> bool:
+        """Whether a run moves too little to tell if it comes or goes. Such a mode has no margins or step figures."""
+        return bool(abs(self.settled_poles.values[0] - 1) < _STILL)
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether even the longest runs leave it open which side of the circle the slowest pole is on."""
+        rate = self.rate
+        return rate.uncertainty > max(_UNCLEAR_SHARE * abs(1 - rate.value), _ON_THE_CIRCLE) and rate.value < _BLOWS_UP
 
     @property
     def is_stable(self) -> bool:
@@ -73,6 +90,8 @@ class Mode:
 
     @cached_property
     def jump(self) -> responses.Jump:
+        if self.is_still or self.is_unclear:
+            return responses.Jump(np.zeros(1))
         return responses.jump(self.bench, self.curvature, self.rate.value, self.direction, self.error)
 
     @cached_property
@@ -80,7 +99,7 @@ class Mode:
         """Frequencies, the open loop's response and its uncertainty; or None if the loop has no one query point."""
         behaviour = self.bench.behaviour
         is_single = behaviour.elementwise and behaviour.calls == behaviour.period == 1
-        if not is_single or np.iscomplexobj(self.curvature) or not self.curvature:
+        if not is_single or np.iscomplexobj(self.curvature) or self.is_still:
             return None
         # The open loop is in proportion to the curvature, so an unstable one is shaken at a factor that calms it.
         factor = 1.0 if self.is_stable else self.gain_margin.value / 2

@@ -45,7 +45,7 @@ class SmallSignal:
 
     @property
     def rate(self) -> Reading:
-        return self.slowest.rate
+        return NO_READING if self.slowest.is_unclear else self.slowest.rate
 
     @property
     def poles(self) -> Poles:
@@ -54,10 +54,16 @@ class SmallSignal:
         order = np.lexsort((-values.imag, -np.abs(values)))
         return Poles(values[order], doubts[order])
 
+    @cached_property
+    def _moving(self) -> list[Mode]:
+        """The modes whose margins count. If one is unclear, no margin is known."""
+        settle(self.modes)
+        moving = [mode for mode in self.modes if not mode.is_still]
+        return [] if any(mode.is_unclear for mode in moving) else moving
+
     @property
     def _is_stable(self) -> bool:
-        settle(self.modes)
-        return all(mode.is_stable for mode in self.modes)
+        return bool(self._moving) and all(mode.is_stable for mode in self._moving)
 
     def _weakest(self, figure: str, runs_at: Callable[[Array, float], Iterable[Poles]]) -> Mode:
         """The mode with the least margin. One mode is pushed to its limit, and then any other that fails by there."""
@@ -65,8 +71,9 @@ class SmallSignal:
         def margin(mode: Mode) -> float:
             return np.nan_to_num(getattr(mode, figure).value, nan=np.inf, posinf=np.inf)
 
-        untried = list(self.modes)
-        weakest = untried.pop() if self._is_stable else min(untried.pop(), self.slowest, self.modes[0], key=margin)
+        *untried, weakest = self._moving
+        if not self._is_stable:
+            weakest = min(weakest, max(self._moving, key=lambda mode: mode.rate), self._moving[0], key=margin)
         while untried and (limit := margin(weakest)):
             if math.isinf(limit):
                 candidate = untried.pop()
@@ -89,7 +96,7 @@ class SmallSignal:
             factors = self._on_the_way(1.0, limit) if self._is_stable else [limit]
             return margins.slowest_runs(self._bench, np.outer(curvatures, factors))
 
-        return self._weakest("gain_margin", scaled).gain_margin
+        return self._weakest("gain_margin", scaled).gain_margin if self._moving else NO_READING
 
     @cached_property
     def _least_turned(self) -> Mode:

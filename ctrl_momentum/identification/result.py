@@ -130,8 +130,10 @@ class Identification(Result):
             if self.fit > 0:
                 told.append(f"The best one misses the real loop's mean step response by {100 * (1 - self.fit):.0f} %.")
         if abs(self.drift) > _DRIFTING:
+            # The drift is extrapolated, and a gain can lose no more than itself.
+            change = 100 * max(self.drift, -1)
             told.append(
-                f"Its gain changed by {100 * self.drift:+.0f} % from step {self.steps // 2:,} to {self.steps:,}, so a "
+                f"Its gain changed by {change:+.0f} % from step {self.steps // 2:,} to {self.steps:,}, so a "
                 "model is for that last step only; steps= chooses another."
             )
         return [*told, *self._remarks]

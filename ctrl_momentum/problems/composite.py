@@ -63,6 +63,7 @@ class Composite(Problem):
     convex = property(lambda self: self._smooth.convex)  # type: ignore[assignment]
     round_off = property(lambda self: self._smooth.round_off)  # type: ignore[assignment]
     precision = property(lambda self: self._smooth.precision)  # type: ignore[assignment]
+    curvature_bounds = property(lambda self: self._smooth.curvature_bounds)  # type: ignore[assignment]
     scale = property(lambda self: self._smooth.scale)
 
     def gradient(self, x: Array) -> Array:
@@ -85,9 +86,10 @@ class Composite(Problem):
         return self._smooth.has_value and self.term.has_value
 
     def check_method(self, method: Any) -> None:
-        if "prox" not in inspect.signature(type(method).update).parameters:
+        kind: Any = method if isinstance(method, type) else type(method)
+        if "prox" not in inspect.signature(kind.update).parameters:
             raise InputError(
-                f"{type(method).__name__} takes no proximal step, so it would ignore {self.term}; use "
+                f"{kind.__name__} takes no proximal step, so it would ignore {self.term}; use "
                 "ProximalGradient, FISTA, ProjectedMomentum or DouglasRachford, or ask for prox in your rule's update"
             )
 

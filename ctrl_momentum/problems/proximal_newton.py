@@ -15,10 +15,14 @@ from ctrl_momentum.problems.terms import Term
 
 # The accelerated steps before each try of Newton's method. In all they would reach round-off at κ = 1e7.
 _ROUNDS = 20 * 2 ** np.arange(13)
+# The free directions are nearly the right ones when a round leaves this share of them.
+_SETTLED_SHARE = 0.8
 # Newton's method settles on a face within a few steps, or goes round among several.
 _NEWTON_STEPS = 12
 # A point is the minimiser if a step moves it by no more than this many roundings of the terms that make up the step.
 _ROUNDINGS = 1e3
+# Newton's method has gone astray once the residual, or the point, is this many times its first size.
+_ASTRAY = 100
 # A step is halved at most this often, which spans the range of a float.
 _MOST_HALVINGS = 1000
 
@@ -51,13 +55,15 @@ def is_minimizer(smooth: Problem, term: Term, x: Array, lengths: Any) -> bool:
 
 def composite_minimizer(smooth: Problem, term: Term, start: Array) -> Array:
     lengths = safe_lengths(smooth, term, start)
-    x = term.prox(start, lengths)
+    x, free = term.prox(start, lengths), len(start)
     with np.errstate(all="ignore"):
         for count in _ROUNDS.tolist():
             x, lengths = _accelerated(smooth, term, x, lengths, count)
             if not np.isfinite(x).all():
                 break
-            if (polished := _newton(smooth, term, x, lengths)) is not None:
+            # Newton's method is dear on a face that is still much too large.
+            before, free = free, term.face(x - lengths * smooth.gradient(x), lengths).dimension
+            if free >= _SETTLED_SHARE * before and (polished := _newton(smooth, term, x, lengths)) is not None:
                 return polished
     raise NoMinimizerError(f"{smooth} with {term} has no minimiser that can be reached: it may be unbounded below")
 
@@ -83,9 +89,12 @@ def _accelerated(smooth: Problem, term: Term, x: Array, lengths: Any, count: int
 
 def _newton(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array | None:
     """Solve for a residual of 0, taking the held coordinates afresh at each step. None if that does not settle."""
+    at_first, size = np.abs(residual(smooth, term, x, lengths)).max(), np.abs(x).max()
     for _ in range(_NEWTON_STEPS):
         face = term.face(x - lengths * smooth.gradient(x), lengths)
         step, was_there = residual(smooth, term, x, lengths), is_minimizer(smooth, term, x, lengths)
+        if np.abs(step).max() > _ASTRAY * at_first and not was_there:
+            return None
         if face.dimension:
             free_lengths = face.along(lengths) if np.ndim(lengths) else lengths
             held = step - face.lifted(face.along(step))
@@ -93,7 +102,8 @@ def _newton(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array | None
             along = AlongFace(smooth, x, face, bend=(1 / face.kept - 1) / free_lengths)
             step = held + face.lifted(along.newton_step(np.zeros(face.dimension), pull))
         x = x - step
-        if not np.isfinite(x).all():
+        # Far out, where a logistic loss is flat, round-off would hide any residual.
+        if not np.abs(x).max() <= _ASTRAY * max(size, at_first):
             return None
         # A small residual can hide a long way to go along a flat direction, which this last step has covered.
         if was_there and is_minimizer(smooth, term, x, lengths):

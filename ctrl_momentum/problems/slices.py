@@ -67,5 +67,8 @@ def plane(problem: Problem, path: Array, points: int = 120) -> Plane:
             places, goal = np.c_[places, problem.value(path)], np.r_[goal, problem.value(target)]
         else:
             heights = np.array([problem.value(centre + np.c_[axes[0], 0 * axes[0] + y] @ basis.T) for y in axes[1]])
-    levels = np.unique(np.quantile(heights, np.linspace(0.08, 0.97, 12) ** 2))
+    # Outside a constraint the value is infinite, and nothing is drawn.
+    heights = np.where(np.isfinite(heights), heights, np.nan)
+    inside = heights[np.isfinite(heights)]
+    levels = np.unique(np.quantile(inside, np.linspace(0.08, 0.97, 12) ** 2)) if len(inside) else inside
     return Plane(axes, heights, levels, places, goal, limits, labels, centre, basis)

@@ -132,3 +132,18 @@ def test_the_figures_put_measured_points_on_the_curves():
     ringing = poles[np.abs(poles.imag) > 0.01]
     # Whatever β is, heavy ball's complex poles are √h from 1.
     assert np.abs(ringing - 1) == pytest.approx([0.08**0.5] * 10)
+
+
+def test_a_run_that_says_too_little_is_no_disagreement():
+    for method, curvatures in ((cm.HeavyBall(0.5, 0.9), [1e-9, 1]), (cm.GradientDescent(2.0), [1])):
+        assert cm.compare(method, cm.Quadratic(curvatures)).table.agrees.isna()["rate"]
+
+
+def test_weight_decay_along_a_flat_direction_is_observed_and_not_blamed_on_the_tuning():
+    method, bowl = cm.TorchSGD(0.1, 0.5, weight_decay=0.01), cm.Quadratic([0, 1])
+    comparison = cm.compare(method, bowl)
+    assert comparison.observed_rate == pytest.approx(oracles.family_rate(0.001, 0.5, 0, 0))
+    assert_all_agree(comparison.table)
+    advice = cm.diagnose(method.replace(lr=0.01), bowl)
+    assert (advice.verdict, advice.certified_rate) == ("sluggish", None)
+    assert cm.assess(advice.recommended, bowl).verdict == "well damped"

@@ -9,7 +9,7 @@ import scipy.sparse
 
 import ctrl_momentum as cm
 from tests import oracles
-from tests.rules import Clipped, Extragradient, Fista, ProximalPoint, Untraceable
+from tests.rules import Clipped, Extragradient, Fista, ProximalPoint, Untraceable, one_state
 
 UNIT = cm.Quadratic([1.0])
 HESSIAN = np.array([[2, 1, 0], [1, 2, 0.5], [0, 0.5, 3.0]])
@@ -224,3 +224,33 @@ def test_a_black_box_has_the_figures_of_the_rule_inside_it(torch, optax):
         seen = cm.measure(optimizer, cm.Quadratic([1, 4]))
         assert isinstance(seen.method, cm.BlackBox)
         assert figures_of(seen) == pytest.approx(worst_of([1, 4]))
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x, gradient, k: x - 0.1 * (1 + x * x) * gradient(x),
+        lambda x, gradient, k: x * np.exp(-0.1 * gradient(x)),
+        lambda x, gradient, k: np.clip(x - 0.3 * gradient(x), -1, 1),
+    ],
+)
+def test_a_step_that_depends_on_the_weights_is_not_measured_at_the_origin(update):
+    seen = cm.measure(one_state(update), cm.Objective(lambda x: x - 5, minimizer=[5.0]))
+    assert ("size of the weights" in seen.scope, math.isnan(seen.margins.gain)) == (True, True)
+
+
+@pytest.mark.parametrize("drop", [100, 1000, 15_000])
+def test_a_late_drop_of_the_step_is_noticed(drop):
+    rule = one_state(lambda x, gradient, k: x - (0.1 if k < drop else 0.01) * gradient(x))
+    assert "changes with time" in cm.measure(rule, UNIT).scope
+    assert cm.measure(rule, UNIT, k=drop).margins.gain == pytest.approx(200)
+
+
+@pytest.mark.parametrize("least", [1e-11, 1e-13, 1e-17])
+def test_a_mode_too_slow_to_see_is_not_taken_for_an_unstable_one(least):
+    assert cm.measure(Untraceable(1.0), cm.Quadratic([least, 1])).margins.gain == pytest.approx(2)
+
+
+def test_a_frozen_weight_is_no_pole():
+    seen = cm.measure(momentum_with(lambda g: np.array([0, 1]) * g), cm.Quadratic([0.1, 1]))
+    assert figures_of(seen) == pytest.approx(worst_of([1]))

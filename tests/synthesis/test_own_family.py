@@ -180,3 +180,10 @@ def test_the_command_tunes_a_class_in_a_file(cli, cli_json, users_folder):
     assert cli_json(*arguments)["method"] == {"name": "Scaled", "step_size": pytest.approx(0.05, rel=2e-3)}
     status, _, error = cli(*arguments, "--set", "step_size=0.1")
     assert (status, "no real parameter left" in error) == (2, True)
+
+
+def test_a_rule_with_two_calls_is_designed_with_a_proof():
+    design = cm.design(1, 10, family=Extragradient)
+    # On quadratics the pole 1 − h + h² is the same at both ends for s = 1/(m + L), and no proof can beat that.
+    assert 1 - 10 / 121 <= design.rate < 1
+    assert design.certificate.verify()
