@@ -19,7 +19,7 @@ _MOST_POINTS, _POINTS_TIMES_STATES, _FEWEST_POINTS = 201, 900, 21
 # The view holds the whole stable region unless that would leave the eigenvalues under this share of its width.
 _LEAST_SHARE = 0.15
 # The room that is left round what the view holds.
-_ROOM = 1.2
+_ROOM = 1.25
 
 
 @result
@@ -87,7 +87,7 @@ def _rates(loop: FeedbackLoop, real: Array, imaginary: Array) -> Array:
 
 
 def _axes(loop: FeedbackLoop, eigenvalues: Array, count: int) -> tuple[Array, Array]:
-    """A view of the origin, the eigenvalues, and the stable points of a coarse look round them."""
+    """A square view of the origin, the eigenvalues, and the stable points of a coarse look round them."""
     size = float(np.abs(eigenvalues).max(initial=0)) or 1.0
     # The radii are spaced by ratio, since the region may be far smaller than the eigenvalues.
     radii = size * np.geomspace(_LEAST_SHARE, 1 / _LEAST_SHARE, _FEWEST_POINTS)
@@ -97,8 +97,8 @@ def _axes(loop: FeedbackLoop, eigenvalues: Array, count: int) -> tuple[Array, Ar
     held = around[~is_stable] if is_stable[-_FEWEST_POINTS:].mean() > 0.5 else around[is_stable]
     points = np.r_[0, size, 1j * size, eigenvalues, held]
     low, high, top = points.real.min(), points.real.max(), np.abs(points.imag).max()
-    room = (_ROOM - 1) * max(high - low, top)
-    return np.linspace(low - room, high + room, count), np.linspace(-top - room, top + room, count)
+    side = _ROOM * max((high - low) / 2, top) * np.linspace(-1, 1, count)
+    return (low + high) / 2 + side, side
 
 
 def _limit(loop: FeedbackLoop, degrees: float) -> complex:

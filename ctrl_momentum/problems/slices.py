@@ -62,7 +62,8 @@ def plane(problem: Problem, path: Array, points: int = 120) -> Plane:
     with np.errstate(all="ignore"):
         if size == 1:
             heights = problem.value(axes[0][:, None])
-            bottom, top = heights.min(), problem.value(np.linspace(low, high, points)).max()
+            on_the_way = np.r_[problem.value(np.linspace(low, high, points)), problem.value(target)]
+            bottom, top = min(heights.min(), on_the_way[-1]), on_the_way[np.isfinite(on_the_way)].max()
             limits.append((bottom - 0.07 * (top - bottom or 1), top + 0.3 * (top - bottom or 1)))
             places, goal = np.c_[places, problem.value(path)], np.r_[goal, problem.value(target)]
         else:

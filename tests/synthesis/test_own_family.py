@@ -186,4 +186,4 @@ def test_a_rule_with_two_calls_is_designed_with_a_proof():
     design = cm.design(1, 10, family=Extragradient)
     # On quadratics the pole 1 − h + h² is the same at both ends for s = 1/(m + L), and no proof can beat that.
     assert 1 - 10 / 121 <= design.rate < 1
-    assert design.certificate.verify()
+    assert design.certificate.check()
