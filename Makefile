@@ -3,7 +3,7 @@ BIN := .venv/bin
 NEWEST := $(CURDIR)/.venv-newest
 PYTEST := -m pytest -q -n 2 --dist loadgroup
 
-.PHONY: demo test test-newest lint docs bench
+.PHONY: demo test test-newest lint docs gallery bench
 
 demo: .venv/examples.installed
 	$(BIN)/python simulations/demo.py
@@ -26,7 +26,11 @@ lint: .venv/dev.installed
 	$(BIN)/lint-imports
 
 docs: .venv/dev.installed
-	$(BIN)/python docs/build.py
+	rm -rf docs/generated
+	$(BIN)/sphinx-build --fail-on-warning --quiet --fresh-env --doctree-dir build/doctrees docs site
+
+gallery: .venv/dev.installed
+	$(BIN)/python docs/draw_gallery.py $(ONLY)
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ONLY)

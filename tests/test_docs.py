@@ -1,6 +1,5 @@
 import importlib.util
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -63,23 +62,11 @@ def test_there_are_ten_lessons_and_every_link_leads_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-def test_the_api_reference_is_up_to_date():
-    assert runpy.run_path(str(ROOT / "docs/build.py"))["api_reference"]() == (ROOT / "docs/api.md").read_text(), (
-        "run make docs"
-    )
+def test_the_reference_lists_every_public_name_once():
+    page = (ROOT / "docs/reference.md").read_text()
+    assert sorted(re.findall(r"^   (\w+)$", page, re.M) + re.findall(r"`cm\.(\w+)`", page)) == sorted(cm.__all__)
 
 
-def test_the_api_reference_describes_every_public_name_once():
-    page = (ROOT / "docs/api.md").read_text()
-    described = re.findall(r"^### `(\w+)", page, re.M)
-    assert sorted([*described, "METHODS", "State", "Gradient"]) == sorted(cm.__all__)
-
-
-def test_a_name_from_a_new_part_of_the_package_gets_a_topic_of_its_own(monkeypatch):
-    def play():
-        """A new function."""
-
-    play.__module__ = "ctrl_momentum.pastimes.rules"
-    monkeypatch.setattr(cm, "play", play, raising=False)
-    monkeypatch.setattr(cm, "__all__", [*cm.__all__, "play"])
-    assert "## Pastimes\n\n### `play()`" in runpy.run_path(str(ROOT / "docs/build.py"))["api_reference"]()
+def test_the_gallery_shows_every_script():
+    shown = re.findall(r"^## (\w+)$", (ROOT / "docs/gallery.md").read_text(), re.M)
+    assert {*shown, "stage", "demo"} == {script.stem for script in (ROOT / "simulations").glob("*.py")}
