@@ -54,7 +54,7 @@ class Diagnosis(Assessment):
                 f"{scaling.condition_number:.3g} to {scaling.standardised:.3g}, for about {scaling.speed_up:.3g} "
                 "times fewer steps with tuned momentum."
             )
-        if not self.terrain.governing.is_real:
+        if self.terrain.turning:
             yield "No setting is recommended for complex curvature; sweep() maps the rate of any rule on it."
             return
         if (trial := self.trial) is None:

@@ -43,7 +43,7 @@ _SMALL_DATA = 100_000
 def recommend(case: Case) -> Trial | None:
     """The safe heavy-ball or Nesterov tuning that does best in a real run. It keeps the user's weight decay."""
     survey = case.survey
-    if survey.governing.least <= 0 or not survey.governing.is_real:
+    if survey.governing.least <= 0 or survey.turning:
         return None
     decay, most_momentum = _decay_to_keep(case), _most_momentum(case)
     heavy_ball, nesterov = (

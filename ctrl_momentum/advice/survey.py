@@ -61,7 +61,14 @@ class CurvatureSurvey:
     @property
     def is_flat(self) -> bool:
         """Whether no direction is curved at all."""
-        return self.spectrum.greatest == 0 and not self.spectrum.negative
+        return not len(self.spectrum.curvatures)
+
+    @property
+    def turning(self) -> Spectrum | None:
+        """The curvatures to tune for if any is complex. A constraint may hold those only at the minimiser."""
+        if not self.spectrum.is_real:
+            return self.spectrum
+        return self.at_start if self.problem.term is not None and not self.at_start.is_real else None
 
     @property
     def is_saddle(self) -> bool:

@@ -52,7 +52,7 @@ def _tune_by_name(
         return _build(kind, fixed)
     survey = CurvatureSurvey(problem, x0)
     m, L = _curvature_range(survey)
-    if not survey.spectrum.is_real:
+    if survey.turning:
         # The tuning for one curvature has no momentum, which in a game would only add lag.
         return _for_a_game(kind(**split_method(tuning(L, L), fixed)[1]), survey, delay, fixed)
     tuned = kind(**split_method(tuning(m, SAFE_MARGIN * L), fixed)[1])
@@ -81,7 +81,7 @@ def _tune_step(
     survey = CurvatureSurvey(problem, x0)
     _, L = _curvature_range(survey)
     method = _build(kind, {**fixed, step: 1 / L})
-    if not survey.spectrum.is_real:
+    if survey.turning:
         return _for_a_game(method, survey, delay, fixed)
     if not _has_step_limit(method, survey):
         return method
@@ -93,7 +93,7 @@ def _tune_step(
 
 def _for_a_game(method: Method, survey: CurvatureSurvey, delay: int, fixed: dict[str, Any]) -> Method:
     is_open = method.step_name() not in (None, *fixed) and not why_no_model(method)
-    return with_game_step(method, survey.spectrum, delay) if is_open else method
+    return with_game_step(method, survey.turning, delay) if is_open and survey.turning else method
 
 
 def _in_own_names(kind: type[Method], parameters: dict[str, Any]) -> dict[str, Any]:
@@ -111,8 +111,8 @@ def _build(kind: type[Method], parameters: dict[str, Any]) -> Method:
 
 def _curvature_range(survey: CurvatureSurvey) -> tuple[float, float]:
     """The curvatures to tune for. Where none is positive nothing converges, and only the scale matters."""
-    if not survey.spectrum.is_real:
-        return survey.spectrum.least, survey.spectrum.greatest
+    if turning := survey.turning:
+        return turning.least, turning.greatest
     if survey.spectrum.greatest > 0 or (survey.problem.term and survey.at_start.greatest > 0):
         return survey.span
     scale = abs(survey.spectrum.least) or 1.0

@@ -73,8 +73,13 @@ def sweep(
     problem = cm.Quadratic([1.0]) if curvature and not (source.given or source.has_term) else source.build(chosen)
     start, kind = None if x0 is None else numbers("--x0", x0), chosen.kind
     swept = {name: value for name, value in parameters.items() if np.ndim(value) and not kind.takes_tuple(name)}
-    method = cm.tune(chosen.choice, problem, start, **{**parameters, **{name: v[-1] for name, v in swept.items()}})
-    if not swept and not any(map(np.ndim, others.values())):
+    sample = {**parameters, **{name: values[-1] for name, values in swept.items()}}
+    has_usual_axes = not swept and not any(map(np.ndim, others.values()))
+    if has_usual_axes and source.jacobian and (step := kind.step_name()):
+        # The step is about to be swept, and on a game there may be no stable one to tune.
+        sample.setdefault(step, 1.0)
+    method = cm.tune(chosen.choice, problem, start, **sample)
+    if has_usual_axes:
         swept = {name: values for name, values in _usual_axes(method, problem).items() if name not in parameters}
     with _executor(scheduler) as executor, progress_bar("Sweeping") as progress:
         sweep_map = cm.sweep(
@@ -93,14 +98,28 @@ def sweep(
     if out:
         _write(sweep_map, out)
     best = sweep_map.best()
+    notes = list(problem.notes)
+    if METRICS[sweep_map.metric].predicted and not problem.quadratic and np.isfinite(best.value):
+        notes.append(_about_the_start(best.method, problem, start))
     if json:
         small = sweep_map.values.size <= _MAX_TABLE_ROWS
-        print(to_json(sweep_map, omit=() if small else ("values",), best=best, notes=problem.notes))
+        print(to_json(sweep_map, omit=() if small else ("values",), best=best, notes=notes))
         return
     rows = [(name, f"{len(v):,} values, {readable(v[0])} to {readable(v[-1])}") for name, v in sweep_map.axes.items()]
     headline = f"The best {sweep_map.metric} is {readable(best.value)}, at {readable(best.settings)}."
-    show(headline, bool(np.isfinite(best.value)), [("Best method", str(best.method)), *rows], problem.notes)
+    show(headline, bool(np.isfinite(best.value)), [("Best method", str(best.method)), *rows], notes)
     show_verbatim(f"Wrote {out / 'sweep.png'} and its numbers" if out else "Add --out DIR for the map and its numbers.")
+
+
+def _about_the_start(method: "cm.Method", problem: "cm.Problem", start: Any) -> str:
+    """A predicted figure is local, and the curvature on the way to the minimiser may be greater."""
+    local = "The map holds near the minimiser."
+    if not method.step_name():
+        return local
+    limit = cm.assess(method, problem, start).max_step_at_start
+    if not getattr(method, str(method.step_name())) > limit:
+        return local
+    return f"{local} At the start, the best method's step must be below {limit:.6g}; `diagnose` heeds both."
 
 
 def _usual_axes(method: "cm.Method", problem: "cm.Problem") -> dict[str, Any]:

@@ -85,7 +85,13 @@ def compare_exact(method: Method, source: GradientSource, start: Array, steps: i
     # Off quadratics, a run may wander for a long time before it comes near enough for the local rate to hold.
     if steps is None and not problem.quadratic and rate < 1 and run.steps < longer and not run.ended:
         run = run_rule(method, source, source.state_from(method, start), longer)
-    onset = linear_onset(run, problem, point) if isinstance(problem, Composite) else None
+    onset = None
+    if isinstance(problem, Composite):
+        if spectrum.flat:
+            point = problem.minimizer_near(start, run.final)
+            spectrum = problem.spectrum(point)
+            rate, doubt, scope = _late_rate(method, source, point, spectrum, steps)
+        onset = linear_onset(run, problem, point)
     return Comparison(
         run, point, spectrum, rate, observe_run(run, point, onset[0] if onset else 0), doubt, scope, onset
     )

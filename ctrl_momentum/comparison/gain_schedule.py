@@ -155,8 +155,12 @@ class GainSchedule(Result):
 
     @property
     def grows(self) -> bool:
-        """Whether some start ends farther away than it began, by the exact product."""
-        return bool(self._product.growth[-1] > _ROUND_OFF)
+        """Whether some start ends farther away than it began, by the exact product.
+
+        A game's eigenvectors need not be at right angles, so its path can grow although none of them does.
+        """
+        first, last = self.predicted_errors[[0, -1]]
+        return bool(self._product.growth[-1] > _ROUND_OFF or (self.spectrum.is_game and last > first * 10**_ROUND_OFF))
 
     @property
     def frozen_growth(self) -> Array:
@@ -206,7 +210,10 @@ class GainSchedule(Result):
     def _of_product(self) -> str:
         is_sampled = is_range(self.spectrum) or len(self.spectrum.samples()) > MOST_CURVATURES
         product = "exact product of the steps" + ", on a sample of the curvatures," * is_sampled
-        words = f"{product} multiplies the distance by up to {_power(self._product.growth[-1])}"
+        along = " along an eigenvector" * self.spectrum.is_game
+        words = f"{product} multiplies the distance{along} by up to {_power(self._product.growth[-1])}"
+        if self.grows and self._product.growth[-1] <= _ROUND_OFF:
+            return f"The {words}, but they are not at right angles, and this start ends farther away than it began."
         if self.grows and self.frozen.stable:
             return f"Yet the {words}, which no frozen pole shows."
         if not self.grows and self._product.rebound > _NOTABLE_DECADES:

@@ -59,7 +59,7 @@ def limit_cycle(
     curvature, delay = positive("curvature", curvature), whole("delay", delay, most=MAX_DELAY)
     lengths = _LENGTHS if steps is None else [whole("steps", steps, least=_LEAST_STEPS)]
     model = Cycles(saturated_loop(single(method), curvature, delay))
-    source = GradientSource(Quadratic([curvature]), delay=delay)
+    source = GradientSource(_Bowl(curvature, _usual_start(method, model)), delay=delay)
     start = source.problem.point(_usual_start(method, model) if x0 is None else x0)
     for length in lengths:
         run = run_rule(method, source, method.start(start.copy()), length)
@@ -67,6 +67,18 @@ def limit_cycle(
         if observed.outcome != UNSETTLED and not observed.creeps:
             break
     return LimitCycle(model, run, observed)
+
+
+class _Bowl(Quadratic):
+    """Divergence is judged against the size of a cycle, however near to rest the run starts."""
+
+    def __init__(self, curvature: float, size: float) -> None:
+        super().__init__([curvature])
+        self._size = size
+
+    @property
+    def scale(self) -> float:
+        return self._size
 
 
 def _usual_start(method: Method, model: Cycles) -> float:

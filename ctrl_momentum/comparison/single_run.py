@@ -197,7 +197,13 @@ class Comparison(Result):
     @cached_property
     def _follows_path(self) -> bool:
         is_judged_by_path = self._changes_with_time or (self.onset is not None and not self._shows(self.predicted_rate))
-        return is_judged_by_path and follows_path(self.run, self.predicted, self.actual_errors, self._onset[0])
+        if not is_judged_by_path or self._is_degenerate:
+            return False
+        return follows_path(self.run, self.predicted, self.actual_errors, self._onset[0])
+
+    @property
+    def _is_degenerate(self) -> bool:
+        return isinstance(self.run.problem, Composite) and self.run.problem.face(self.point).is_degenerate
 
     @property
     def _onset(self) -> tuple[int, State]:
@@ -238,7 +244,7 @@ class Comparison(Result):
         if self._follows_path:
             onset = f" from step {self._onset[0]}, when it has found the active set" * bool(self._onset[0])
             return f"The run follows the predicted path, step by step{onset}."
-        if not self.agrees and isinstance(run.problem, Composite) and run.problem.face(self.point).is_degenerate:
+        if not self.agrees and self._is_degenerate:
             return (
                 f"A coordinate is only just held by {run.problem.term} at the minimiser. The model takes it as free, "
                 f"and has the rate {readable(predicted)}; the run may hold it, and shows {readable(observed)}."

@@ -40,7 +40,7 @@ def why_coupled(method: Method, problem: Problem, minimizer: Array) -> str:
         return ""
     problem.check_method(method)
     cycle, face = _cycle(method), problem.face(minimizer)
-    _require_rest(method, cycle, problem, minimizer)
+    _require_rest(method, problem, minimizer)
     if not face.dimension:
         return f"{problem.term} holds every coordinate at the minimiser, so no loop is left"
     if face.is_curved:
@@ -74,21 +74,29 @@ def _stands_still(cycle: list[Realization]) -> bool:
     return True
 
 
-def _require_rest(method: Method, cycle: list[Realization], problem: Composite, minimizer: Array) -> None:
-    """A rule comes to rest where ∇f + weight·∂h = 0, so a wrong length of proximal step moves that point."""
-    if len(cycle) > 1:
-        return
+def prox_weight(method: Method) -> float:
+    """The w for which the rule comes to rest where ∇f + w·∂h = 0. It is 1 unless a proximal step has a wrong length."""
+    cycle = _cycle(method)
+    if len(cycle) > 1 or "prox" not in cycle[0].kinds:
+        return 1.0
     rule, is_prox = cycle[0].in_slopes, np.equal(cycle[0].kinds, "prox")
     # What the slopes add to the one combination of states that nothing else changes.
     directions, sizes, _ = np.linalg.svd(rule.A - np.eye(rule.order))
     if (sizes < ON_CIRCLE).sum() != 1:
-        return
+        return 1.0
     pulls = directions[:, -1] @ rule.B
-    weight = pulls[is_prox].sum() / pulls[~is_prox].sum()
+    weight = float(pulls[is_prox].sum() / pulls[~is_prox].sum())
+    return weight if abs(weight - 1) > ON_CIRCLE else 1.0
+
+
+def _require_rest(method: Method, problem: Composite, minimizer: Array) -> None:
+    """A constraint is the same at any weight, but a penalty is not."""
+    if (weight := prox_weight(method)) == 1:
+        return
     slope = problem.gradient(minimizer)
-    length = 1 / (problem.smooth.spectrum(minimizer).greatest or 1.0) if abs(weight - 1) > ON_CIRCLE else 0.0
+    length = 1 / (problem.smooth.spectrum(minimizer).greatest or 1.0)
     step = problem.term.prox(minimizer - length * slope, weight * length) - minimizer
-    if length and np.abs(step).max() > _AT_REST * length * np.abs(slope).max():
+    if np.abs(step).max() > _AT_REST * length * np.abs(slope).max():
         raise NotLinearError(
             f"{type(method).__name__} weighs {problem.term} {weight:.4g} times as much as the gradient, so it does not "
             f"come to rest at the minimiser; divide the length of its proximal step by {weight:.4g}"

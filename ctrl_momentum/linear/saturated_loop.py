@@ -41,6 +41,8 @@ def saturated_loop(method: Method, curvature: float, delay: int) -> "SaturatedLo
     low, high = float(lows.max()), float(highs.min())
     if not low < high or high == -low == math.inf:
         raise InputError(f"{name} clips from {low:g} to {high:g}; give a lower bound below the upper, and one finite")
+    if not low <= 0 <= high:
+        raise InputError(f"{name} clips from {low:g} to {high:g}, which never passes 0, so it has no rest to circle")
     opened = _with_state_for(rule, cuts)
     matrices.closed_size([opened], delay)
     return SaturatedLoop(opened, Nonlinearity(rule.kinds[cuts[0]], low, high), curvature, delay)

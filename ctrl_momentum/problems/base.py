@@ -203,6 +203,10 @@ class Problem(ABC):
         """The minimiser that a run from `x0` is measured against. Flat directions keep their start."""
         return self.stationary_point(x0) if self.spectrum().flat else self.minimizer
 
+    def minimizer_near(self, first: Array, last: Array) -> Array:
+        """The minimiser that a run from `first` to `last` is measured against."""
+        return self.minimizer_from(first)
+
     def spectrum(self, x: Any = None) -> Spectrum:
         """The curvatures at `x`, or at the minimiser."""
         if x is None or self.quadratic or x is vars(self).get("minimizer"):

@@ -15,8 +15,8 @@ from ctrl_momentum.problems.proximal_newton import composite_minimizer, is_minim
 from ctrl_momentum.problems.spectrum import Product, Spectrum
 from ctrl_momentum.problems.terms import OwnTerm, Term
 
-# A proximal step this short only projects: a penalty has no time to act.
-_INSTANT = 1e-100
+# A run that ends this many times as far out as the minimiser has diverged, and is near no other.
+_FAR = 1e6
 
 
 class Composite(Problem):
@@ -55,6 +55,7 @@ class Composite(Problem):
             )
         self.dimension = next(iter(sizes), None)
         self.dense_limit, self.notes = problem.dense_limit, problem.notes
+        self._length: float | None = None
         self._minimizers: dict[bytes, Array] = {}
 
     # What only the smooth part decides. Some of these change once its gradient has been looked at.
@@ -97,7 +98,7 @@ class Composite(Problem):
     def start(self) -> Array:
         """The smooth part's, moved inside any constraint."""
         is_sized_by_term = self._smooth.dimension is None and self.dimension is not None
-        return self.term.prox(super().start if is_sized_by_term else self._smooth.start, _INSTANT)
+        return self.term.inside(super().start if is_sized_by_term else self._smooth.start)
 
     @cached_property
     def minimizer(self) -> Array:
@@ -115,15 +116,17 @@ class Composite(Problem):
         return self.minimizer_from(start)
 
     def stationarity(self, x: Array) -> Array:
-        return residual(self._smooth, self.term, x, self._length(x.shape[-1])) / self._length(x.shape[-1])
+        if self._length is None:
+            # One short step for all coordinates, the same wherever it is asked for.
+            anywhere = self.term.inside(np.zeros(x.shape[-1]))
+            self._length = float(np.min(safe_lengths(self._smooth, self.term, anywhere)))
+        return residual(self._smooth, self.term, x, self._length) / self._length
 
-    def _length(self, size: int) -> float:
-        """One short step for all coordinates, the same wherever it is asked for."""
-        if "_shortest" not in vars(self):
-            self._shortest = float(
-                np.min(safe_lengths(self._smooth, self.term, self.term.prox(np.zeros(size), _INSTANT)))
-            )
-        return self._shortest
+    def minimizer_near(self, first: Array, last: Array) -> Array:
+        """The minimiser that a run is measured against. Of many, the term can take a run to any, so its end decides."""
+        minimizer = self.minimizer_from(first)
+        is_one_of_many = self.spectrum(minimizer).flat and np.abs(last).max() < _FAR * (np.abs(minimizer).max() or 1)
+        return composite_minimizer(self._smooth, self.term, last) if is_one_of_many else minimizer
 
     def face(self, minimizer: Array, length: Any = None) -> Face:
         """The Jacobian of the proximal step of this `length` that ends at `minimizer`."""

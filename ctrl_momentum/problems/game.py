@@ -8,6 +8,7 @@ from ctrl_momentum.checks import Array, InputError, finite
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.forms import Affine, GradientForm
 from ctrl_momentum.problems.jacobians import require_small_game
+from ctrl_momentum.problems.rounding import entry_errors
 from ctrl_momentum.problems.spectrum import Product
 
 
@@ -19,7 +20,7 @@ class Game(Problem):
     Parameters
     ----------
     jacobian
-        A real square matrix, dense or sparse.
+        A real square matrix, dense or sparse. If it was rounded, a direction within that rounding of flat is flat.
 
     Examples
     --------
@@ -36,8 +37,18 @@ class Game(Problem):
             raise InputError(f"the Jacobian has shape {np.shape(jacobian)}; give a square matrix")
         require_small_game(np.shape(jacobian)[0])
         self.matrix = np.array(finite("jacobian", jacobian.toarray() if hasattr(jacobian, "toarray") else jacobian))
+        self._drop_rounding()
         self.dimension = self.dense_limit = len(self.matrix)
         self._inverse: tuple[float, Array] = 0.0, np.eye(len(self.matrix))
+
+    def _drop_rounding(self) -> None:
+        """Players of unequal size leave flat directions, which the rounding of the entries must not turn into modes."""
+        if (errors := entry_errors(self.matrix)) is None:
+            return
+        left, sizes, right = np.linalg.svd(self.matrix)
+        is_real = sizes > np.linalg.norm(errors, 2)
+        if not is_real.all():
+            self.matrix = left[:, is_real] * sizes[is_real] @ right[is_real]
 
     def gradient(self, x: Array) -> Array:
         return x @ self.matrix.T

@@ -50,11 +50,14 @@ def is_minimizer(smooth: Problem, term: Term, x: Array, lengths: Any) -> bool:
     # In these units every coordinate has about the same curvature.
     units = np.sqrt(lengths)
     size = np.abs(x / units).max() + np.abs(units * smooth.gradient(x)).max()
-    return bool(np.abs(residual(smooth, term, x, lengths) / units).max() <= _ROUNDINGS * smooth.round_off * size)
+    return bool(
+        np.abs(residual(smooth, term, x, lengths) / units).max() <= _ROUNDINGS * smooth.round_off * size < np.inf
+    )
 
 
 def composite_minimizer(smooth: Problem, term: Term, start: Array) -> Array:
-    lengths = safe_lengths(smooth, term, start)
+    """The gradient is taken only inside a constraint, since a logarithm, say, may not exist outside it."""
+    lengths = safe_lengths(smooth, term, term.inside(start))
     x, free = term.prox(start, lengths), len(start)
     with np.errstate(all="ignore"):
         for count in _ROUNDS.tolist():
@@ -83,7 +86,7 @@ def _accelerated(smooth: Problem, term: Term, x: Array, lengths: Any, count: int
                 break
             lengths = lengths / 2
         age = 0 if (move / lengths) @ (landed - x) < 0 else age + 1
-        x, ahead = landed, landed + age / (age + 3) * (landed - x)
+        x, ahead = landed, term.inside(landed + age / (age + 3) * (landed - x))
     return x, lengths
 
 
@@ -101,7 +104,7 @@ def _newton(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array | None
             pull = face.along(step) / (free_lengths * face.kept) - face.along(smooth.hessian_product(x)(held))
             along = AlongFace(smooth, x, face, bend=(1 / face.kept - 1) / free_lengths)
             step = held + face.lifted(along.newton_step(np.zeros(face.dimension), pull))
-        x = x - step
+        x = term.inside(x - step)
         # Far out, where a logistic loss is flat, round-off would hide any residual.
         if not np.abs(x).max() <= _ASTRAY * max(size, at_first):
             return None

@@ -18,6 +18,8 @@ _ON_THE_EDGE = 1e-11
 _DIFFERENCE = 2.0**-24
 # Those differences are good to about 1e-8, so an eigenvalue this near to 0 or 1 is that.
 _WHOLE = 1e-6
+# A proximal step this short only projects: a penalty has no time to act.
+_INSTANT = 1e-100
 
 
 class Term(ABC):
@@ -37,6 +39,10 @@ class Term(ABC):
     @abstractmethod
     def face(self, point: Array, length: Any) -> Face:
         """The Jacobian of `prox` at `point`."""
+
+    def inside(self, point: Array) -> Array:
+        """The nearest point at which h is finite. A penalty leaves the point as it is."""
+        return self.prox(point, _INSTANT)
 
     def sizes(self) -> list[int]:
         """The lengths of its settings that have one for each unknown."""
@@ -168,6 +174,9 @@ class OwnTerm(Term):
         nudges = _DIFFERENCE * (np.abs(point).max() or 1.0) * np.eye(len(point))
         slopes = (self.prox(point + nudges, length) - self.prox(point - nudges, length)) / (2 * nudges[0, 0])
         kept, directions = np.linalg.eigh((slopes + slopes.T) / 2)
+        # Equal eigenvalues are made exactly so, or the differences' error would mix the modes.
+        groups = np.cumsum(np.diff(kept, prepend=kept[0]) > _WHOLE)
+        kept = (np.bincount(groups, kept) / np.bincount(groups))[groups]
         is_free = kept > _WHOLE
         return Face(len(point), directions[:, is_free], np.where(np.abs(kept - 1) < _WHOLE, 1.0, kept)[is_free])
 

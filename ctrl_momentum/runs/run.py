@@ -103,7 +103,7 @@ class Run(Result):
     @property
     def errors(self) -> Array:
         """Each kept iterate's distance from the minimiser, wherever that has drifted to."""
-        return distance(self.x - (self.problem.minimizer_from(self.x[0]) + self.drifted))
+        return distance(self.x - (self.problem.minimizer_near(self.x[0], self.final) + self.drifted))
 
     @property
     def drifted(self) -> Any:

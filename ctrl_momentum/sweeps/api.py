@@ -162,6 +162,8 @@ def _job(
     if ("curvature" in axes or fixed["curvature"] != 1) and not isinstance(problem, Quadratic):
         raise InputError(f"curvature scales a Quadratic for an actual metric, but the problem is {problem}")
     if metric == "final_error":
+        if problem.term is not None and problem.spectrum(problem.minimizer_from(start)).flat:
+            raise InputError(f"{problem} has many minimisers, and each cell may reach another; use steps_to_tolerance")
         goal = Goal(start, whole("steps", steps, most=MAX_STEPS), problem.minimizer_from(start))
     else:
         goal = Goal(start, whole("steps", steps, most=MAX_STEPS), 0 * start, positive("tol", tol))

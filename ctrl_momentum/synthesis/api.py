@@ -9,6 +9,7 @@ import numpy as np
 from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.certificates.certificate import MAX_SIZE
 from ctrl_momentum.checks import Array, InputError, finite, one_of
+from ctrl_momentum.linear.active_set import prox_weight
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import local_rate
 from ctrl_momentum.methods.base import Method
@@ -95,6 +96,11 @@ def design(
     if spec.drift_order and isinstance(family, str) and family != "any":
         raise InfeasibleError(f"drift_order is in the way: it needs a second integrator, which family {family!r} lacks")
     if best := _best(spec):
+        if (weight := prox_weight(best.method)) != 1:
+            raise InputError(
+                f"the search ends at {best.method}, which weighs a penalty {weight:.4g} times as much as the gradient "
+                "and so solves another problem; in the class, derive the length of the proximal step from the step size"
+            )
         return best
     raise InfeasibleError(_obstacle(spec))
 

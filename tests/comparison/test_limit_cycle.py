@@ -233,3 +233,8 @@ def test_each_outcome_goes_to_json_and_draws_the_loop_beside_the_run(method):
     figure.canvas.draw()
     assert [ax.get_xlabel() for ax in figure.axes] == ["real part", "step"]
     plt.close(figure)
+
+
+def test_a_start_very_near_rest_grows_into_the_cycle():
+    cycle = cm.limit_cycle(cm.ClippedMomentum(0.3, 0.9), delay=1, x0=1e-10)
+    assert cycle.observed_amplitude == pytest.approx(4.1332, rel=0.02)

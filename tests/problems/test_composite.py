@@ -223,3 +223,49 @@ def test_the_command_line_spares_the_intercept(cli, cli_json, diabetes_csv, diab
     ):
         status, _, message = cli("report", *data, *options)
         assert (status, cause in message) == (2, True)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_gradient_that_exists_only_inside_the_box(seed):
+    rng = np.random.default_rng(seed)
+    costs, start, box = rng.uniform(0.2, 20, 3), rng.uniform(0.1, 1, 3), cm.Box(0.1, 1)
+    poisson, entropy = (
+        cm.Composite(cm.Objective(f), box) for f in (lambda x: costs - 1 / x, lambda x: np.log(x) + costs)
+    )
+    assert poisson.minimizer_from(start) == pytest.approx((1 / costs).clip(0.1, 1))
+    assert entropy.minimizer_from(start) == pytest.approx(np.exp(-costs).clip(0.1, 1))
+
+
+def test_of_many_minimisers_a_run_is_measured_against_the_one_it_reaches():
+    rng = np.random.default_rng(0)
+    problem = cm.Composite(cm.LeastSquares(rng.normal(size=(10, 30)), rng.normal(size=10)), cm.Box(0, None))
+    assert cm.simulate(cm.ProximalGradient(0.1), problem, steps=5000).errors[-1] < 1e-9
+    assert "another stationary point" not in cm.compare(cm.ProximalGradient(0.1), problem).reason
+    with pytest.raises(cm.InputError, match="many minimisers"):
+        cm.sweep(cm.ProximalGradient, problem, "final_error", step_size=[0.01, 0.1])
+
+
+def test_the_elastic_net_has_the_lassos_loop_with_its_ridge(diabetes):
+    problem = cm.Composite(diabetes, lambda v, t: np.sign(v) * np.maximum(np.abs(v) - t, 0) / (1 + t))
+    free = diabetes.X[:, problem.minimizer != 0]
+    rate = (1 - 0.2 * np.linalg.eigvalsh(free.T @ free / len(free))[0]) / 1.2
+    comparison = cm.compare(cm.ProximalGradient(0.2), problem)
+    assert [comparison.predicted_rate, comparison.observed_rate] == pytest.approx([rate] * 2, rel=1e-4)
+
+
+def test_a_local_map_says_when_its_best_step_is_too_long_for_the_start(cli_json, diabetes_csv):
+    printed = cli_json("sweep", "--data", diabetes_csv, "--target", "target", "--standardize", "--l1", 1)
+    assert "At the start, the best method's step must be below" in printed["notes"][-1]
+
+
+def test_a_design_never_tunes_the_penalty_away():
+    @dataclass(frozen=True)
+    class Untied(cm.Method):
+        step_size: float = 0.01
+        length: float = 0.01
+
+        def update(self, state, gradient, prox):
+            return (prox(state[0] - self.step_size * gradient(state[0]), self.length),)
+
+    with pytest.raises(cm.InputError, match="solves another problem"):
+        cm.design(1, 10, "quadratic", family=Untied)

@@ -87,3 +87,26 @@ def test_the_commands_take_a_jacobian(cli, cli_json, tmp_path):
     assert "--jacobian" in cli("report", "--hessian", file)[2]
     file.write_text("1,2,3\n4,5,6\n")
     assert "square" in cli("report", "--jacobian", file)[2]
+
+
+def test_rounding_does_not_turn_a_flat_direction_into_a_mode():
+    coupling = np.array([1 / 3, 2 / 7, 0])
+    exact = np.outer(coupling, [0, 0, 1]) - np.outer([0, 0, 1], coupling) + np.outer(coupling, coupling)
+    expected = cm.local_rate(cm.Extragradient(1.0), cm.Game(exact))
+    for rounded in (exact.round(6), exact.astype(np.float32)):
+        assert cm.local_rate(cm.Extragradient(1.0), cm.Game(rounded)) == pytest.approx(expected, rel=1e-5)
+    assert expected < 0.99
+
+
+def test_no_step_is_offered_where_none_is_stable():
+    with pytest.raises(cm.InputError, match="no step makes GradientDescent stable"):
+        cm.tune("gradient-descent", turning(0))
+
+
+def test_a_run_that_slides_for_ever_is_not_flat():
+    assert cm.assess(cm.GradientDescent(0.3), cm.Game([[0, 1], [0, 0]]), x0=[0, 1]).verdict == "unstable"
+
+
+def test_a_skewed_game_grows_although_no_eigenvector_does():
+    schedule = cm.gain_schedule(cm.GradientDescent(0.3), cm.Game([[1, 50], [0, 0.5]]), [0.3] * 5, [0, 1], steps=5)
+    assert (schedule.grows, schedule.final_growth < 1, "right angles" in schedule.reason) == (True, True, True)
