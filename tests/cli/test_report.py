@@ -86,7 +86,9 @@ def test_every_method_is_reachable_and_its_default_tuning_is_safe(cli_json, name
     found = cli_json("report", "--eigenvalues", "0.02,0.3,2", "--method", name, "--steps", 300)
     assert found["stable"]
     if found["agrees"] is not None and name != "cyclic":
-        assert found["gain_margin"] >= 1.25
+        # JSON has null for the infinite margin of an implicit step.
+        is_implicit = name in ("proximal-point", "douglas-rachford")
+        assert found["gain_margin"] is None if is_implicit else found["gain_margin"] >= 1.25
 
 
 def test_a_rule_from_a_file_gets_the_whole_report(cli_json, tmp_path):

@@ -20,7 +20,7 @@ TABLE = [
 
 
 def family_loop(h, beta, gamma, delay=0):
-    return cm.feedback_loop(cm.GeneralMomentum(h / 4, beta, gamma), curvature=4.0, delay=delay)
+    return cm.feedback_loop(cm.GeneralMomentum(h / 4, beta, gamma), curvature=4.0, delay=delay).formulas
 
 
 @pytest.mark.parametrize("row", TABLE)
@@ -143,7 +143,7 @@ def test_margins_of_random_compensators_equal_a_dense_scan():
         def rate_at(factor, top=top, bottom=bottom, delay=delay):
             return np.abs(np.roots(np.polyadd(np.r_[bottom, np.zeros(delay)], factor * top))).max()
 
-        found = cm.feedback_loop(cm.from_controller(control.tf(top, bottom, 1)), delay=delay).margins
+        found = cm.feedback_loop(cm.from_controller(control.tf(top, bottom, 1)), delay=delay).formulas.margins
         expected = oracles.grid_margins(response, rate_at)
         assert (found.gain, found.phase, found.delay) == pytest.approx(expected, rel=1e-6, nan_ok=True)
 

@@ -20,7 +20,7 @@ def test_step_figures_of_random_loops_equal_brute_force():
         rate = oracles.family_rate(h, beta, gamma, delay)
         if rate < 1 - 5e-5:
             overshoot, settling, rise = figures(oracles.family_step(h, beta, gamma, delay, int(30 / (1 - rate))))
-            info = cm.feedback_loop(cm.GeneralMomentum(h, beta, gamma), delay=delay).step_info()
+            info = cm.feedback_loop(cm.GeneralMomentum(h, beta, gamma), delay=delay).formulas.step_info()
             assert (info.settling_steps, info.rise_steps) == (settling, rise)
             assert info.overshoot == pytest.approx(overshoot, rel=1e-7, abs=1e-7)
             checked += 1
