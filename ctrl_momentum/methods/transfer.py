@@ -72,7 +72,7 @@ def over_period(phases: list[Realization]) -> Realization:
 
 
 def _polynomials(rule: Realization) -> Transfer:
-    denominator = _characteristic(rule.rows)
+    denominator = characteristic(rule.rows)
     pulse = {i: times(row[GRADIENT], -1) for i, row in enumerate(rule.rows) if GRADIENT in row}
     states = _powers(rule.rows, pulse, rule.order)
 
@@ -84,7 +84,7 @@ def _polynomials(rule: Realization) -> Transfer:
     return Transfer(denominator, to_query, to_query if queries_iterate else numerator({0: 1}))
 
 
-def _characteristic(rows: tuple[Row, ...]) -> list[Any]:
+def characteristic(rows: tuple[Row, ...]) -> list[Any]:
     """det(zI − A) by Berkowitz's recursion: it needs no division, so it broadcasts and keeps zeros exact."""
     polynomial: list[Any] = [1]
     for k, row in enumerate(rows):

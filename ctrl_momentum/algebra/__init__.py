@@ -1,0 +1,1 @@
+"""A linear rule's formulas. Only this package imports SymPy."""

@@ -1,0 +1,70 @@
+"""Critical damping: the curvature at which two poles meet."""
+
+from typing import Any
+
+import sympy
+
+from ctrl_momentum.algebra.bounded import TooLarge, determinant
+from ctrl_momentum.algebra.loop import SymbolicLoop
+from ctrl_momentum.algebra.rule import CURVATURE
+from ctrl_momentum.algebra.tidy import product, rewritten, split, tidy
+from ctrl_momentum.checks import InputError
+
+# A quintic's discriminant has 59 terms in its coefficients.
+_HIGHEST_DEGREE = 4
+
+
+def critical_curvature(loop: SymbolicLoop, gain: sympy.Expr) -> sympy.Eq:
+    """`gain` = the least positive root of the discriminant; or, where its roots have no formula, discriminant = 0."""
+    if len(loop.moving) < 3:
+        raise InputError("critical damping needs two poles that can meet, and this loop has one")
+    _, factors = split(loop.factored(_discriminant(loop.moving)))
+    bases = [base for base, power in (factor.as_base_exp() for factor in factors) if power > 0]
+    polynomials = [sympy.Poly(base, CURVATURE) for base in bases if base.has(CURVATURE) and base != CURVATURE]
+    if any(polynomial.degree() > 2 for polynomial in polynomials):
+        return sympy.Eq(sympy.Mul(*(base for base in bases if base.has(CURVATURE))), 0)
+    roots = [root for polynomial in polynomials for root in _roots(polynomial, gain / CURVATURE)]
+    sizes = {root: loop.at_sample(root) for root in roots}
+    positive = [root for root, size in sizes.items() if size.imag == 0 and size.real > 0]
+    if not positive:
+        raise InputError("the poles meet at no positive curvature, so there is no critical damping")
+    return sympy.Eq(gain, min(positive, key=lambda root: sizes[root].real), evaluate=False)
+
+
+def _discriminant(monic: list[Any]) -> Any:
+    """Up to its sign: the resultant of the polynomial and its derivative."""
+    degree = len(monic) - 1
+    if degree > _HIGHEST_DEGREE:
+        raise TooLarge(f"it is the discriminant of a polynomial of degree {degree}")
+    slope = [(degree - i) * coefficient for i, coefficient in enumerate(monic[:-1])]
+    size = 2 * degree - 1
+    shifted = [(monic, shift) for shift in range(degree - 1)] + [(slope, shift) for shift in range(degree)]
+    return determinant([[0] * shift + row + [0] * (size - shift - len(row)) for row, shift in shifted])
+
+
+def _roots(polynomial: sympy.Poly, scale: sympy.Expr) -> list[sympy.Expr]:
+    """The roots of a polynomial of degree 1 or 2, times `scale`."""
+    a, b, *rest = polynomial.all_coeffs()
+    if not rest:
+        return [tidy(sympy.factor(-b * scale / a))]
+    number, factors = split(sympy.factor(b**2 - 4 * a * rest[0]))
+    powers = [factor.as_base_exp() for factor in factors]
+    # Both signs of the root are taken, so a square may leave it without bars.
+    outside = sympy.Mul(sympy.sqrt(abs(number)), *(base ** (power // 2) for base, power in powers))
+    surd = sympy.sqrt(product(sympy.sign(number), [base ** (power % 2) for base, power in powers]))
+    return [_with_surd((-b + sign * outside * surd) * scale / (2 * a), surd) for sign in (1, -1)]
+
+
+def _with_surd(root: sympy.Expr, surd: sympy.Expr) -> sympy.Expr:
+    """In factors. With β as the square of √β, that gives (1 − √β)², and not 1 + β − 2√β."""
+    if surd.is_number:
+        return tidy(sympy.factor(root))
+    unknown = sympy.Dummy(positive=True)
+    opened = root.subs(surd, unknown)
+    choices = [opened]
+    for symbol in sympy.ordered(surd.free_symbols):
+        constant, term = sympy.expand(surd**2).as_independent(symbol, as_Add=True)
+        if not (slope := sympy.cancel(term / symbol)).has(symbol):
+            choices.append(opened.subs(symbol, (unknown**2 - constant) / slope))
+    written = [rewritten(tidy(sympy.factor(choice)), {unknown: surd}) for choice in choices]
+    return min(written, key=lambda choice: choice.count(sympy.Symbol))
