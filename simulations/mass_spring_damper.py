@@ -1,29 +1,22 @@
-import numpy as np
 from matplotlib.figure import Figure
 from stage import beside, panels, present
 
 import ctrl_momentum as cm
 
 
-def run(friction: float = 0.5) -> Figure:
-    """With step dt² and β = exp(−c·dt), heavy ball tends to the oscillator x″ + c·x′ + x = 0."""
-    frequency = np.sqrt(1 - friction**2 / 4)
-
-    def oscillator(t: np.ndarray) -> np.ndarray:
-        return np.exp(-friction * t / 2) * (np.cos(frequency * t) + friction / 2 / frequency * np.sin(frequency * t))
-
-    figure, ax = panels(width=7)
-    for dt in (0.8, 0.2, 0.01):
-        method = cm.HeavyBall(dt**2, np.exp(-friction * dt))
-        found = cm.simulate(method, cm.Quadratic([1]), steps=round(16 / dt))
-        ax.plot(dt * found.kept_steps, found.x, ".-" if dt > 0.1 else "-", label=f"heavy ball, dt = {dt}")
-    loop = cm.feedback_loop(method)
-    beside("damping ratio at dt = 0.01", loop.damping[0], friction / 2, 0.01)
-    beside("period in time at dt = 0.01", loop.period * dt, 2 * np.pi / frequency, 0.01)
-    times = np.linspace(0, 16, 300)
-    ax.plot(times, oscillator(times), "k--", lw=1, label="mass, spring and damper")
-    ax.set(xlabel="time, step × dt", ylabel="x", title="What does heavy ball become at small steps?")
-    ax.legend()
+def run(s: float = 0.1, beta: float = 0.9) -> Figure:
+    """Heavy ball is a mass on a spring, with a damper. Nesterov's look-ahead moves βsλ into the damper."""
+    ball, ahead = (cm.continuous(kind(s, beta), curvature=1.0) for kind in (cm.HeavyBall, cm.Nesterov))
+    beside("heavy ball's mass", ball.mass, (1 + beta) / 2)
+    beside("heavy ball's damper", ball.damping, 1 - beta)
+    beside("heavy ball's spring", ball.stiffness, s)
+    beside("Nesterov's damper", ahead.damping, 1 - beta + beta * s)
+    beside("damping ratio of the rule, and of its oscillator", ball.loop.damping[0], ball.damping_ratio, 0.01)
+    for step in (10 * s, s, s / 10):
+        gap = cm.continuous(cm.HeavyBall(step, beta)).response().gap
+        print(f"At step size {step:<5g} the real run stays within {gap:.2g} of the oscillator.")
+    figure, ax = panels(width=8, height=7)
+    ball.plot(ax)
     return figure
 
 

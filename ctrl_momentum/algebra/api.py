@@ -9,12 +9,11 @@ from ctrl_momentum.algebra.bounded import Ratio, TooLarge, value_at
 from ctrl_momentum.algebra.damping import critical_curvature
 from ctrl_momentum.algebra.jury import jury_conditions, solved
 from ctrl_momentum.algebra.loop import SymbolicLoop
-from ctrl_momentum.algebra.notation import LATEX, MATHML, TEXT, Notation, Writer, letters
+from ctrl_momentum.algebra.notation import LATEX, MATH, MATHML, TEXT, Notation, Writer, letters
 from ctrl_momentum.algebra.rule import CURVATURE, Z, symbolic_rule
 from ctrl_momentum.algebra.tidy import tidy, times_power
 from ctrl_momentum.checks import InputError, one_of, whole
 from ctrl_momentum.linear.exact_loop import mass_damper_spring
-from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
 
@@ -45,7 +44,8 @@ def symbolic(method: Method | type[Method], /, **held: Any) -> "Formulas":
         A class, or an instance.
     **held
         Parameters to hold at a number or a SymPy expression. `k=10` freezes a rule that changes with time at that
-        step. By default a periodic rule is taken over its period, and any other in its limit as k grows.
+        step. By default a periodic rule is taken over its period, and any other in its limit as k grows. `delay=1`
+        makes each gradient a step old. A parameter that is itself called k or delay comes first.
 
     Examples
     --------
@@ -55,9 +55,15 @@ def symbolic(method: Method | type[Method], /, **held: Any) -> "Formulas":
     >>> print(formulas.text("stability"))
     |β| < 1, 0 < sλ < 2(1 + β)
     """
-    step = None if "k" in getattr(method, "__dataclass_fields__", ()) else held.pop("k", None)
+    fields = getattr(method, "__dataclass_fields__", ())
+    step, delay = (None if name in fields else held.pop(name, None) for name in ("k", "delay"))
     k = None if step is None else whole("k", step)
-    return Formulas(SymbolicLoop(symbolic_rule(method, k, held), k))
+    return formulas_with(method, k, 0 if delay is None else whole("delay", delay), held)
+
+
+def formulas_with(method: Method | type[Method], k: int | None, delay: int, held: dict[str, Any]) -> "Formulas":
+    """As `symbolic`, with no doubt whether a name is the rule's."""
+    return Formulas(SymbolicLoop(symbolic_rule(method, k, held), k, delay))
 
 
 @result
@@ -80,9 +86,10 @@ class Formulas(Result):
 
     @cached_property
     def scope(self) -> str:
-        """For a rule that changes with time, the steps that the formulas hold for; otherwise ""."""
-        example, steps = self._loop.rule.example, len(self._loop.rule.phases)
-        return f"over one period of {steps} steps" if steps > 1 else feedback_loop(example, k=self._loop.k).scope
+        """The delay and, for a rule that changes with time, the steps that the formulas hold for; otherwise ""."""
+        delay, steps = self._loop.delay, len(self._loop.rule.phases)
+        time = f"over one period of {steps} steps" if steps > 1 else self._loop.numerical.scope
+        return ", ".join(filter(None, [time, f"with a delay of {delay}" if delay else ""]))
 
     @property
     def symbols(self) -> dict[str, sympy.Symbol]:
@@ -96,7 +103,7 @@ class Formulas(Result):
 
     @cached_property
     def closed_matrix(self) -> sympy.ImmutableMatrix:
-        """The closed loop's matrix on the rule's own states."""
+        """The closed loop's matrix on the rule's own states, and then on any delayed answers, the oldest first."""
         return self._matrix(self._loop.matrix)
 
     @cached_property
@@ -106,7 +113,7 @@ class Formulas(Result):
         As in `state_space`, R's z already holds the present gradient, so its first row is x⁺ = x − s·z.
         """
         phases = self._loop.rule.phases
-        if len(phases) == 1 and phases[0].states == ("x", "z"):
+        if len(phases) == 1 and phases[0].states == ("x", "z") and not self._loop.delay:
             (a, b), (c, d) = self._loop.matrix
             move = (a - 1) / c if c else None
             if move and not b - move * d and not self._loop.factored(move).has(CURVATURE):
@@ -115,7 +122,7 @@ class Formulas(Result):
 
     @cached_property
     def controller(self) -> Any:
-        """K(z), from minus the gradient to the point at which it is taken. The open loop is curvature·K(z).
+        """K(z), from minus the gradient to the point at which it is taken. The open loop is curvature·K(z)/z^delay.
 
         With several calls in a period it is a matrix, with a row and a column for each.
         """
@@ -197,8 +204,8 @@ class Formulas(Result):
         return self._written(name, LATEX)
 
     def mathml(self, name: str) -> str:
-        """One formula as a `<math>` element, which a browser sets without any script."""
-        return f'<math displaystyle="true">{self._written(name, MATHML)}</math>'
+        """One formula as `<math>` elements, which a browser sets without any script."""
+        return f"{MATH}{self._written(name, MATHML)}</math>"
 
     @property
     def legend(self) -> str:
@@ -216,13 +223,19 @@ class Formulas(Result):
                 reasons[name] = str(error)
         return reasons
 
-    def rows(self, write: Any, plain: Any = str) -> list[tuple[str, str]]:
-        """A heading and a cell for each formula: `write` of its name, or `plain` of the reason why it is absent."""
-        headings = {"assumptions": "where"} if self.assumptions else {}
-        return [
-            (heading, plain(f"none: {self.refusals[name]}") if name in self.refusals else write(name))
-            for name, heading in (headings | HEADINGS).items()
-        ]
+    @property
+    def headings(self) -> dict[str, str]:
+        """What is shown, by name."""
+        return ({"assumptions": "where"} if self.assumptions else {}) | HEADINGS
+
+    @property
+    def table(self) -> str:
+        """A line of plain text for each formula, or for the reason why it is absent."""
+        width = max(map(len, self.headings.values()))
+        cells = (f"none: {self.refusals[name]}" if name in self.refusals else self.text(name) for name in self.headings)
+        return "\n".join(
+            f"  {heading:<{width}}  {cell}" for heading, cell in zip(self.headings.values(), cells, strict=True)
+        )
 
     @property
     def caption(self) -> str:
@@ -238,18 +251,16 @@ class Formulas(Result):
         return {"method": self.method, "scope": self.scope, **formulas, "refusals": dict(self.refusals)}
 
     def __repr__(self) -> str:
-        rows = self.rows(self.text)
-        width = max(len(heading) for heading, _ in rows)
-        return "\n".join([self.caption, *(f"  {heading:<{width}}  {cell}" for heading, cell in rows)])
+        return f"{self.caption}\n{self.table}"
 
     def _repr_html_(self) -> None:  # type: ignore[override]
         """A notebook would prefer it to the LaTeX, which is what exports to slides and to PDF."""
 
     def _repr_latex_(self) -> str:
-        rows = self.rows(
-            lambda name: self.latex(name), lambda reason: LATEX.word(reason.partition(";")[0].partition(". ")[0])
-        )
-        lines = [f"&{LATEX.word(self.caption)}", *(f"{LATEX.word(heading)}\\quad &{cell}" for heading, cell in rows)]
+        present = {name: heading for name, heading in self.headings.items() if name not in self.refusals}
+        subject = ", ".join(filter(None, [type(self._loop.rule.example).__name__, self.scope]))
+        lines = [f"&{LATEX.phrase(subject)}"]
+        lines += [f"{LATEX.phrase(heading)}\\quad &{self.latex(name)}" for name, heading in present.items()]
         return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"
 
     def _written(self, name: str, notation: Notation) -> str:
@@ -266,9 +277,11 @@ class Formulas(Result):
 
     @property
     def _gain(self) -> sympy.Expr:
-        """The curvature, times the step size if that is a symbol."""
+        """The curvature, times the step size if that is in symbols."""
         step = self._loop.rule.parameters.get(self._loop.rule.example.step_name() or "")
-        return CURVATURE * step if step in self._loop.symbols else CURVATURE
+        if isinstance(step, sympy.Expr) and step.free_symbols <= self._loop.symbols and step.is_rational_function():
+            return CURVATURE * step if step.free_symbols else CURVATURE
+        return CURVATURE
 
     def _tidy(self, value: Any) -> sympy.Expr:
         return self._loop.finished(tidy(self._loop.factored(value)))

@@ -13,6 +13,8 @@ from ctrl_momentum.methods.transfer import characteristic
 
 #: The most terms of a finished formula when it is multiplied out. That is some ten lines of print.
 MOST_TERMS = 150
+# Factoring looks for a prime above the largest coefficient, which takes seconds for a longer one.
+_MOST_DIGITS = 150
 # The most pairs of terms that one operation may combine, which takes some milliseconds.
 _MOST_PAIRS = 5000
 # Cancelling works on integers with a digit for each possible term: the product of the degrees in all the symbols.
@@ -94,6 +96,10 @@ class Ratio:
         """The value, if it is short enough to factor and to read."""
         if self.terms > MOST_TERMS:
             raise TooLarge(f"it has {self.terms} terms, and the limit is {MOST_TERMS}")
+        if any(
+            abs(number) > 10**_MOST_DIGITS for part in (self.exact.numer, self.exact.denom) for number in part.values()
+        ):
+            raise TooLarge(f"its numbers have over {_MOST_DIGITS} digits")
         return self.exact
 
     def __bool__(self) -> bool:

@@ -7,11 +7,12 @@ import sympy
 from ctrl_momentum.algebra.bounded import TooLarge, determinant
 from ctrl_momentum.algebra.loop import SymbolicLoop
 from ctrl_momentum.algebra.rule import CURVATURE
-from ctrl_momentum.algebra.tidy import product, rewritten, split, tidy
+from ctrl_momentum.algebra.tidy import product, rewritten, short_number, split, tidy
 from ctrl_momentum.checks import InputError
 
 # A quintic's discriminant has 59 terms in its coefficients.
 _HIGHEST_DEGREE = 4
+_NEVER = "the poles meet at no positive curvature, so there is no critical damping"
 
 
 def critical_curvature(loop: SymbolicLoop, gain: sympy.Expr) -> sympy.Eq:
@@ -22,13 +23,26 @@ def critical_curvature(loop: SymbolicLoop, gain: sympy.Expr) -> sympy.Eq:
     bases = [base for base, power in (factor.as_base_exp() for factor in factors) if power > 0]
     polynomials = [sympy.Poly(base, CURVATURE) for base in bases if base.has(CURVATURE) and base != CURVATURE]
     if any(polynomial.degree() > 2 for polynomial in polynomials):
-        return sympy.Eq(sympy.Mul(*(base for base in bases if base.has(CURVATURE))), 0)
+        return _unsolved(loop, sympy.Mul(*(base for base in bases if base.has(CURVATURE))), gain)
     roots = [root for polynomial in polynomials for root in _roots(polynomial, gain / CURVATURE)]
     sizes = {root: loop.at_sample(root) for root in roots}
     positive = [root for root, size in sizes.items() if size.imag == 0 and size.real > 0]
     if not positive:
-        raise InputError("the poles meet at no positive curvature, so there is no critical damping")
-    return sympy.Eq(gain, min(positive, key=lambda root: sizes[root].real), evaluate=False)
+        raise InputError(_NEVER)
+    least = min(positive, key=lambda root: sizes[root].real)
+    return sympy.Eq(gain, short_number(least) if least.is_number else least, evaluate=False)
+
+
+def _unsolved(loop: SymbolicLoop, discriminant: sympy.Expr, gain: sympy.Expr) -> sympy.Eq:
+    """Where the gain is its only unknown, the least root is still a number."""
+    in_gain = sympy.Poly(discriminant.subs(CURVATURE, CURVATURE**2 / gain), CURVATURE)
+    is_numerical = not in_gain.free_symbols_in_domain
+    if not is_numerical:
+        in_gain = sympy.Poly([sympy.Rational(loop.at_sample(part).real) for part in in_gain.all_coeffs()], CURVATURE)
+    positive = [root for root in in_gain.real_roots() if root > 0]
+    if not positive:
+        raise InputError(_NEVER)
+    return sympy.Eq(gain, short_number(positive[0])) if is_numerical else sympy.Eq(discriminant, 0)
 
 
 def _discriminant(monic: list[Any]) -> Any:
@@ -67,4 +81,9 @@ def _with_surd(root: sympy.Expr, surd: sympy.Expr) -> sympy.Expr:
         if not (slope := sympy.cancel(term / symbol)).has(symbol):
             choices.append(opened.subs(symbol, (unknown**2 - constant) / slope))
     written = [rewritten(tidy(sympy.factor(choice)), {unknown: surd}) for choice in choices]
-    return min(written, key=lambda choice: choice.count(sympy.Symbol))
+    return min(written, key=lambda choice: (_divides_by_symbol(choice), choice.count(sympy.Symbol)))
+
+
+def _divides_by_symbol(formula: sympy.Expr) -> bool:
+    """A formula over β has no value at β = 0, where another form of it has."""
+    return any(factor.as_base_exp()[0].is_Symbol for factor in sympy.Mul.make_args(sympy.fraction(formula)[1]))

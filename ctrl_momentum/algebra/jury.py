@@ -8,10 +8,7 @@ import sympy
 from ctrl_momentum.algebra.bounded import Ratio, determinant, value_at
 from ctrl_momentum.algebra.loop import SymbolicLoop
 from ctrl_momentum.algebra.rule import CURVATURE
-from ctrl_momentum.algebra.tidy import DIGITS, is_negative, product, split, tidy
-
-# In characters, as SymPy prints it.
-_LONGEST_ROOT = 24
+from ctrl_momentum.algebra.tidy import DIGITS, is_negative, product, short_number, split, tidy
 
 
 def jury_conditions(loop: SymbolicLoop) -> list[Any]:
@@ -55,7 +52,7 @@ def _positive(value: sympy.Expr) -> Any:
     kept = sympy.Mul(*(factor for factor in factors if not _is_always_positive(factor)))
     rest, curved = (sympy.sign(number) * kept).as_independent(CURVATURE, as_Add=True)
     if rest == 0 or curved == 0:
-        return kept > 0 if number > 0 else kept < 0
+        return kept > 0 if number > 0 else kept < 0 if number < 0 else sympy.false
     smaller = tidy(sympy.factor(-curved))
     if is_negative(smaller):
         return tidy(sympy.factor(curved)) > tidy(sympy.factor(-rest))
@@ -74,6 +71,8 @@ def solved(conditions: list[Any], gain: sympy.Expr) -> Any:
 
     None if they depend on anything else, or the ends of the ranges have no formula.
     """
+    if sympy.false in conditions:
+        return sympy.false
     unknown = sympy.Dummy(real=True)
     margins = []
     for condition in conditions:
@@ -81,6 +80,8 @@ def solved(conditions: list[Any], gain: sympy.Expr) -> Any:
         sides = [small.args[0], -small.args[0]] if isinstance(small, sympy.Abs) else [small]
         margins += [large - side for side in sides]
     margins = [margin.subs(CURVATURE, unknown * CURVATURE / gain) for margin in margins]
+    if not gain.is_Symbol and not (gain / CURVATURE).is_Symbol:
+        margins = list(map(sympy.cancel, margins))
     if any(margin.free_symbols - {unknown} or not margin.is_rational_function(unknown) for margin in margins):
         return None
     polynomials = [sympy.Poly(part, unknown) for margin in margins for part in sympy.fraction(sympy.together(margin))]
@@ -89,7 +90,7 @@ def solved(conditions: list[Any], gain: sympy.Expr) -> Any:
     ranges = []
     for low, high in itertools.pairwise(edges):
         if all(margin.subs(unknown, _between(low, high)) > 0 for margin in margins):
-            ends = [gain > _readable(low)] * low.is_finite + [gain < _readable(high)] * high.is_finite
+            ends = [gain > short_number(low)] * low.is_finite + [gain < short_number(high)] * high.is_finite
             ranges.append(sympy.And(*ends))
     return sympy.Or(*ranges)
 
@@ -103,9 +104,3 @@ def _between(low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:
     if len(ends) == 2:
         return sum(ends) / 2
     return sum(ends) + (1 if low.is_finite else -1)
-
-
-def _readable(root: sympy.Expr) -> sympy.Expr:
-    """A fraction or a short surd as it is, and any other root as a decimal."""
-    is_long = root.has(sympy.CRootOf) or len(str(root)) > _LONGEST_ROOT
-    return root.evalf(DIGITS) if is_long else root

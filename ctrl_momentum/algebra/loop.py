@@ -9,10 +9,10 @@ import numpy as np
 import sympy
 from sympy.polys.fields import FracField
 
-from ctrl_momentum.algebra.bounded import Ratio, determinant, value_at
-from ctrl_momentum.algebra.rule import CURVATURE, SymbolicRule, Z, map_weights, weights_of
+from ctrl_momentum.algebra.bounded import Ratio, TooLarge, determinant, value_at
+from ctrl_momentum.algebra.rule import CURVATURE, MOST_STATES, SymbolicRule, Z, map_weights, weights_of
 from ctrl_momentum.algebra.tidy import rewritten
-from ctrl_momentum.linear.exact_loop import ExactLoop, exact_loop
+from ctrl_momentum.linear.exact_loop import ExactLoop, exact_loop, with_delay_line
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import multipliers
 from ctrl_momentum.methods.transfer import characteristic
@@ -28,8 +28,12 @@ _SAME_POLE = 1e-4
 class SymbolicLoop:
     """Every value is a `Ratio`. `factored` makes an expression of one, and `finished` makes that ready to show."""
 
-    def __init__(self, rule: SymbolicRule, k: int | None) -> None:
-        self.rule, self.k = rule, k
+    def __init__(self, rule: SymbolicRule, k: int | None, delay: int) -> None:
+        self.rule, self.delay = rule, delay
+        #: The numerical model at the sample.
+        self.numerical = feedback_loop(rule.example, _SAMPLE_CURVATURE, delay, k)
+        if (states := rule.phases[0].order + delay * len(rule.phases[0].ports)) > MOST_STATES:
+            raise TooLarge(f"with its delay the loop has {states} states, and the limit is {MOST_STATES}")
         weights = weights_of(rule.phases)
         powers = {power for weight in weights for power in weight.atoms(sympy.Pow)}
         rooted = sorted({power.base for power in powers if power.base.is_Symbol and _is_half(power.exp)}, key=str)
@@ -67,11 +71,11 @@ class SymbolicLoop:
         return rewritten(formula, self._meanings)
 
     def at_sample(self, formula: sympy.Expr) -> complex:
-        return complex(formula.xreplace(self._meanings).subs({**self.rule.sample, CURVATURE: _SAMPLE_CURVATURE}))
+        return complex(formula.xreplace(self._meanings).evalf(subs={**self.rule.sample, CURVATURE: _SAMPLE_CURVATURE}))
 
     @cached_property
     def closed(self) -> ExactLoop:
-        return exact_loop(self._phases, self.curvature)
+        return exact_loop([with_delay_line(step, self.delay) for step in self._phases], self.curvature)
 
     @property
     def matrix(self) -> list[list[Ratio]]:
@@ -85,11 +89,11 @@ class SymbolicLoop:
     @cached_property
     def _hidden(self) -> Ratio:
         """The factor of the modes that no run can show. The numerical model, at the sample, says which they are."""
-        phases = feedback_loop(self.rule.example, k=self.k).phases
+        phases = self.numerical.phases
         hidden = self.zero + 1
         if phases[0].order == self._phases[0].order:
             return hidden
-        shown = list(multipliers(phases, _SAMPLE_CURVATURE, 0))
+        shown = list(multipliers(phases, _SAMPLE_CURVATURE, self.delay))
         for factor, power in self._whole_characteristic.factors():
             coefficients = factor.coefficients()
             for _ in range(power):

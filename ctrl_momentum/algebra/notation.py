@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 import sympy
 
 from ctrl_momentum.algebra.rule import CURVATURE, Z
-from ctrl_momentum.algebra.tidy import is_negative, rank
+from ctrl_momentum.algebra.tidy import is_decimal, is_negative, rank
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa mu nu xi rho sigma tau phi chi psi omega"
 _LETTERS = {name: unicodedata.lookup(f"GREEK SMALL LETTER {name.upper()}") for name in _GREEK.split()}
 _COMMANDS = {letter: f"\\{name} " for name, letter in {**_LETTERS, "lambda": "λ"}.items()}
 _RELATIONS = {"<": "<", ">": ">", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _LATEX_SIGNS = {"−": "-", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "·": r"\cdot"}
-_LATEX_ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", **{sign: f"\\{sign}" for sign in "_{}$&#%"}}
-# A fraction that is a decimal with up to so many places, as 99/100 is, is written as one.
-_PLACES = 5
+_LATEX_ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", **{sign: f"\\{sign}" for sign in "{}$&#%"}}
+MATH = '<math displaystyle="true">'
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -46,7 +45,9 @@ class Notation(NamedTuple):
 
 
 def _latex_text(text: str) -> str:
-    return rf"\text{{{''.join(_LATEX_ESCAPES.get(character, character) for character in text)}}}"
+    """An underscore stands outside the text, the one place where both LaTeX and MathJax take its escape."""
+    parts = ("".join(_LATEX_ESCAPES.get(character, character) for character in part) for part in text.split("_"))
+    return r"\_".join(rf"\text{{{part}}}" if part else "" for part in parts)
 
 
 def _latex_matrix(rows: list[list[str]]) -> str:
@@ -55,7 +56,15 @@ def _latex_matrix(rows: list[list[str]]) -> str:
 
 def _mathml_matrix(rows: list[list[str]]) -> str:
     cells = "".join(f"<mtr>{''.join(f'<mtd>{entry}</mtd>' for entry in row)}</mtr>" for row in rows)
-    return f"<mrow><mo>[</mo><mtable>{cells}</mtable><mo>]</mo></mrow>"
+    # A bracket stretches only in a font for mathematics, which many readers lack, so these are drawn.
+    return f'<mtable style="border: solid; border-width: 0 .08em; border-radius: .5em">{cells}</mtable>'
+
+
+def _mathml_phrase(text: str) -> str:
+    """A browser breaks no line within an element, so each item of a list gets its own."""
+    if text == ", ":
+        return f'<mtext>,</mtext><mspace width=".7em"></mspace></math> {MATH}'
+    return f"<mtext>{html.escape(text).replace(' ', '&#160;')}</mtext>"
 
 
 TEXT = Notation(
@@ -63,7 +72,9 @@ TEXT = Notation(
     word=str,
     number=str,
     sign=lambda sign: sign if sign == "·" else f" {sign} ",
-    power=lambda base, power: base + (power.translate(_SUPERSCRIPTS) if power.isdigit() else f"^({power})"),
+    power=lambda base, power: (
+        base + (power.translate(_SUPERSCRIPTS) if len(power) == 1 and power.isdigit() else f"^({power})")
+    ),
     matrix=lambda rows: f"[{', '.join('[' + ', '.join(row) + ']' for row in rows)}]",
     subscript="{}_{}",
     fraction="{}/{}",
@@ -99,11 +110,7 @@ MATHML = Notation(
     root="<msqrt>{}</msqrt>",
     brackets="<mrow><mo>(</mo>{}<mo>)</mo></mrow>",
     size='<mrow><mo lspace="0" rspace="0">|</mo>{}<mo lspace="0" rspace="0">|</mo></mrow>',
-    phrase=lambda text: (
-        f'<mtext>{html.escape(text.strip())}</mtext><mspace width="1em"></mspace>'
-        if text == ", "
-        else f"<mtext>{html.escape(text).replace(' ', '&#160;')}</mtext>"
-    ),
+    phrase=_mathml_phrase,
 )
 
 
@@ -169,7 +176,9 @@ class Writer(NamedTuple):
         return self.notation.phrase(", ").join(written)
 
     def _sum(self, total: sympy.Expr) -> str:
-        first, *others = sorted(sympy.Add.make_args(total), key=rank)
+        others = sorted(sympy.Add.make_args(total), key=rank)
+        first = next((term for term in others if total.has(Z) or not is_negative(term)), others[0])
+        others.remove(first)
         minus = self.notation.sign("−").strip() * is_negative(first)
         signed = (self.notation.sign("−" if is_negative(term) else "+") + self._term(term) for term in others)
         return minus + self._term(first) + "".join(signed)
@@ -177,10 +186,7 @@ class Writer(NamedTuple):
     def _term(self, term: sympy.Expr) -> str:
         """Without its sign."""
         number, rest = term.as_coeff_Mul()
-        is_decimal = (
-            number.is_Rational and number.q % 5 == 0 and (number * 10**_PLACES).is_Integer and abs(number) < 1000
-        )
-        parts = (sympy.Float(abs(number)), 1) if is_decimal else sympy.fraction(abs(number))
+        parts = (sympy.Float(abs(number)), 1) if is_decimal(number) else sympy.fraction(abs(number))
         above, below = ([part] * (part != 1) for part in parts)
         for factor in sympy.Mul.make_args(rest):
             base, power = factor.as_base_exp()
@@ -247,7 +253,7 @@ class Writer(NamedTuple):
             base = self._factor(factor.base)
             return notation.power(notation.brackets.format(base) if factor.base.is_Pow else base, self._sum(factor.exp))
         if factor.is_Function:
-            arguments = notation.phrase(", ").join(map(self._sum, factor.args))
+            arguments = notation.sign(",").join(map(self._sum, factor.args))
             return notation.word(type(factor).__name__) + notation.brackets.format(arguments)
         if factor.is_Add or factor.is_Mul or factor.is_Rational or factor.is_Float:
             return notation.brackets.format(self._sum(factor))

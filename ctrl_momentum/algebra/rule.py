@@ -1,5 +1,6 @@
 """A rule with symbols for its parameters, put through the tracer."""
 
+import contextlib
 import dataclasses
 import numbers
 from typing import Any, NamedTuple
@@ -12,9 +13,10 @@ from ctrl_momentum.algebra.parameter import NeedsNumber, Parameter, exact
 from ctrl_momentum.checks import InputError, number
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import LATE_STEP, Method, single, split_method
+from ctrl_momentum.methods.calling import is_built_in
 from ctrl_momentum.methods.forms import Row
 from ctrl_momentum.methods.realization import Realization
-from ctrl_momentum.methods.tracing import trace_step
+from ctrl_momentum.methods.tracing import trace_all, trace_step
 
 Z, CURVATURE = sympy.symbols("z curvature")
 #: The largest rule that is taken. Past these, no formula of the loop fits on a page.
@@ -22,6 +24,8 @@ MOST_STATES, MOST_CALLS, MOST_SYMBOLS = 8, 12, 10
 _STEP = sympy.Dummy("k", positive=True)
 # A sample is moved by a few of this share of itself, off any special value such as 0 or another parameter's.
 _NUDGE = 2.0**-12
+# The numerical limit of a rule that changes with time is no closer than this to the exact one.
+_SAME = 1e-6
 _USUAL_MOMENTUM = 0.9
 _NOT_REAL = (int, bool, str, "int", "bool", "str")
 
@@ -122,13 +126,19 @@ def _held(kind: type[Method], name: str, value: Any) -> Any:
             raise InputError(f"{name} is an array; give one number or one SymPy expression")
         return tuple(value)
     if isinstance(value, sympy.Basic):
-        if not isinstance(value, sympy.Expr) or value.has(Z, CURVATURE, sympy.I):
+        if (
+            not isinstance(value, sympy.Expr)
+            or value.has(sympy.I)
+            or {"z", "curvature"} & set(map(str, value.free_symbols))
+        ):
             raise InputError(f"{name} is {value}; give a real expression in symbols other than z and curvature")
         return value
     if kind.__dataclass_fields__[name].type in (float, "float"):
         if isinstance(value, str):
             raise InputError(f"{name} is the text {value!r}; give a number, or a symbol as sympy.Symbol({value!r})")
-        return number(name, value)
+        value = number(name, value)
+        if name == kind.step_name() and value <= 0:
+            raise InputError(f"{name} is {value:g}; it must be positive")
     return value
 
 
@@ -164,11 +174,13 @@ def _traced(
         rule = _built(kind, method, {name: handed(value) for name, value in parameters.items()})
         handed_steps = [Parameter(_STEP, LATE_STEP, assumed) if step is None else step for step in steps]
         phases = [
-            map_weights(_trace(rule, step), lambda weight: _formula(weight, sample, assumed)) for step in handed_steps
+            map_weights(_trace(rule, step, assumed), lambda weight: _formula(weight, sample, assumed))
+            for step in handed_steps
         ]
         return phases, [claim for claim in dict.fromkeys(assumed) if claim.free_symbols and not claim.has(_STEP)]
 
     phases, assumed = trace_with({})
+    _require_same_steps(phases, sample, example, steps)
 
     def changes_nothing(claim: Any) -> bool:
         """Whether the claim only skips a term that would be 0 anyway, as `if self.weight_decay:` does."""
@@ -184,6 +196,18 @@ def _traced(
     return SymbolicRule(phases, parameters, assumptions, sample, example)
 
 
+def _require_same_steps(phases: list[Realization], sample: dict[Any, float], example: Method, steps: list[Any]) -> None:
+    """A rule can tell a symbol from a number, as `isinstance` does, and so take another path unseen."""
+    for rule, step in zip(phases, steps, strict=True):
+        by_symbols = map_weights(rule, lambda weight: complex(weight.subs(sample))).matrix
+        by_numbers = (trace_all(example).cycle[0] if step is None else trace_step(example, step)).matrix
+        if by_symbols.shape != by_numbers.shape or not np.allclose(by_symbols, by_numbers, rtol=_SAME, atol=_SAME):
+            raise InputError(
+                f"{type(example).__name__} takes another step with symbols than with numbers; hold the parameter "
+                "whose type it tests at a number"
+            )
+
+
 def _nudged(value: float, position: int) -> float:
     """With few binary digits, so that what cancels for the symbols cancels exactly for the sample too."""
     mantissa, exponent = np.frexp(value or 2.0**-6)
@@ -191,9 +215,20 @@ def _nudged(value: float, position: int) -> float:
 
 
 def _built(kind: type[Method], method: Any, parameters: dict[str, Any]) -> Method:
-    """Without the constructor's checks, which are for numbers."""
+    """The rule with these parameters, and with whatever a user's `__post_init__` derives from them."""
+    fields = dataclasses.fields(kind)
+    others = {field.name: getattr(method, field.name) for field in fields if field.init and hasattr(method, field.name)}
     rule = object.__new__(kind)
-    vars(rule).update(({} if method is kind else vars(method)) | parameters)
+    if not is_built_in(rule):
+        # The checks are for numbers, and for a tuning that somebody chose, so one that fails is no verdict.
+        vars(rule)["_checked"] = lambda name, value: value
+        with contextlib.suppress(NeedsNumber, TypeError, ValueError, AssertionError):
+            kind.__init__(rule, **others | parameters)
+            return rule
+        if derived := [field.name for field in fields if not field.init]:
+            raise InputError(f"{kind.__name__} cannot work out {derived[0]} from symbols; make it a property")
+    rule = object.__new__(kind)
+    vars(rule).update(others | parameters)
     return rule
 
 
@@ -204,19 +239,22 @@ def _steps_of(example: Method, k: int | None) -> list[int | None]:
         raise TooLarge(f"{name} has {len(example.states)} states, and the limit is {MOST_STATES}")
     if k is None and (example.period or 1) > MOST_CALLS:
         raise TooLarge(f"{name} has a period of {example.period} steps, and the limit is {MOST_CALLS}")
-    loop = feedback_loop(example, k=k)
-    if (calls := sum(len(rule.ports) for rule in loop.phases)) > MOST_CALLS:
-        raise TooLarge(f"{name} makes {calls} calls in a period, and the limit is {MOST_CALLS}")
-    if k is not None or example.period is None:
-        return [k]
-    return [example._special_steps + step for step in range(example.period)]
+    is_one_step = k is not None or example.period is None
+    steps = [k] if is_one_step else [example._special_steps + step for step in range(example.period)]
+    try:
+        if (calls := sum(len(trace_step(example, step or 0).ports) for step in steps)) > MOST_CALLS:
+            raise TooLarge(f"{name} makes {calls} calls in a period, and the limit is {MOST_CALLS}")
+        feedback_loop(example, k=k)
+    except AttributeError as error:
+        raise InputError(f"{name} cannot be built from trial values ({error}); give an instance of it") from None
+    return steps
 
 
-def _trace(rule: Method, k: Any) -> Realization:
+def _trace(rule: Method, k: Any, assumed: list[Any]) -> Realization:
     name = type(rule).__name__
     try:
         with np.errstate(all="ignore"):
-            return trace_step(rule, k)
+            return trace_step(rule, k, one=Parameter(sympy.S.One, 1, assumed))
     except NeedsNumber as error:
         (formula,) = error.args
         if formula.has(_STEP):

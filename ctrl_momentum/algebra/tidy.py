@@ -7,6 +7,10 @@ import sympy
 from ctrl_momentum.algebra.parameter import LONGEST_DENOMINATOR
 from ctrl_momentum.algebra.rule import CURVATURE, Z
 
+# With the two digits before the point, these are as many as are written.
+_PLACES = 6
+# In characters, as SymPy prints it.
+_LONGEST_NUMBER = 24
 #: Every digit of a float.
 DIGITS = 17
 # Whole numbers above this come from clearing the denominators of long decimals, and read better as decimals again.
@@ -24,6 +28,11 @@ def rank(term: sympy.Expr) -> tuple[Any, ...]:
 def is_negative(term: sympy.Expr) -> bool:
     """Whether the term is written with a minus sign."""
     return bool(term.as_coeff_Mul()[0].is_negative)
+
+
+def is_decimal(number: sympy.Expr) -> bool:
+    """Whether a fraction reads better as a decimal, as 99/100 does and 1/2 does not."""
+    return bool(number.is_Rational and number.q % 5 == 0 and (number * 10**_PLACES).is_Integer and abs(number) < 100)
 
 
 def product(number: sympy.Expr, factors: list[sympy.Expr]) -> sympy.Expr:
@@ -74,6 +83,11 @@ def rewritten(formula: Any, meanings: dict[Any, sympy.Expr]) -> Any:
     return formula.func(*parts, evaluate=False) if isinstance(formula, sympy.Abs | sympy.Rel) else formula.func(*parts)
 
 
+def short_number(number: sympy.Expr) -> sympy.Expr:
+    """A short fraction or surd as it is, and any other number as a decimal."""
+    return number.evalf(DIGITS) if number.has(sympy.CRootOf) or len(str(number)) > _LONGEST_NUMBER else number
+
+
 def _is_divisor(factor: sympy.Expr) -> bool:
     return bool(factor.as_base_exp()[1].is_negative)
 
@@ -82,8 +96,11 @@ def _unit(total: sympy.Expr, power: sympy.Expr, number: sympy.Expr) -> sympy.Exp
     """What to take out of a sum of whole multiples, which stands to `power` in a product with `number`.
 
     Its first coefficient, if that shows a pole, cancels a denominator or spares long numbers. Otherwise its sign.
+    A decimal goes back into the sum that it came from.
     """
     first = min(total.args, key=rank).as_coeff_Mul()[0]
+    if power == 1 and is_decimal(number) and not total.has(Z):
+        return sympy.sign(first) / abs(number)
     shows_pole = power < 0 and total.has(Z)
     cancels = power > 0 and number.is_Rational and number.q % first == 0
     is_long = max(abs(term.as_coeff_Mul()[0]) for term in total.args) > _LONGEST_INTEGER

@@ -1,5 +1,6 @@
 """A momentum rule as a mass, a damper and a spring, set against its real run."""
 
+import dataclasses
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,6 +27,8 @@ _ROUND_OFF = 1e-15
 _MOST_STATES, _MOST_CALLS = 12, 100
 # A loop that does not settle is followed for as long as its step response is.
 _UNSETTLED_STEPS = 40
+# Enough for a smooth curve.
+_POINTS_DRAWN = 800
 
 
 def continuous(method: Method, curvature: float = 1.0, k: int | None = None) -> "Oscillator":
@@ -64,7 +67,7 @@ def _oscillator(loop: FeedbackLoop) -> "Oscillator":
     rule = minimal(loop.method).phases[0] if loop.k is None else trace_step(loop.method, loop.k, exact=True)
     ports = tuple(port._replace(length=Fraction(port.length)) for port in rule.ports)
     curvature = Fraction(loop.curvature)
-    closed = exact_loop([type(rule)(rule.states, rule.rows, ports)], curvature)
+    closed = exact_loop([dataclasses.replace(rule, ports=ports)], curvature)
     polynomial = characteristic(closed.rows)
     while abs(polynomial[-1]) < _ROUND_OFF:
         polynomial.pop()
@@ -185,10 +188,6 @@ class Oscillator(Result):
             position = control.step_response(self.system, times, squeeze=True).outputs
             gap = np.abs(position[per_step // 2 :: per_step] - actual).max()
         return OscillatorResponse(times - 0.5, position, actual, float(gap))
-
-
-# Enough for a smooth curve.
-_POINTS_DRAWN = 800
 
 
 @result

@@ -54,6 +54,20 @@ def exact_loop(phases: list[Realization], curvature: Any) -> ExactLoop:
     return ExactLoop(state, iterates, points)
 
 
+def with_delay_line(rule: Realization, delay: int) -> Realization:
+    """The rule with the answers that are on their way as further states, the oldest first."""
+    if not delay:
+        return rule
+    order, calls = rule.order, len(rule.ports)
+
+    def delayed(row: Row) -> Row:
+        return {variable if variable >= 0 else order + answer(variable): row[variable] for variable in row}
+
+    line = [*range(order + calls, order + delay * calls), *map(answer, range(calls))]
+    ports = tuple(port._replace(argument=delayed(port.argument)) for port in rule.ports)
+    return Realization(rule.states, (*map(delayed, rule.rows), *({source: 1} for source in line)), ports)
+
+
 def mass_damper_spring(polynomial: list[Any], period: int) -> tuple[Any, Any, Any]:
     """The m, c and k for which z² + a·z + b is m(z − 1)² + c(z² − 1)/2 + k·z: central differences of m·x″ + c·x′ + k·x.
 

@@ -158,12 +158,14 @@ def trace_step(
     exact: bool = False,
     prox_port: bool = False,
     saturation_ports: bool = False,
+    one: Any = 1,
 ) -> Realization:
     """Step k. Without `prox_port`, a proximal step is the identity, as it is on a smooth problem.
 
     Without `saturation_ports`, a clip, a sign or a tanh is refused like any other operation that is not linear.
+    Every weight starts as `one`, and so keeps its arithmetic.
     """
-    name, one = type(method).__name__, Fraction(1) if exact else 1
+    name, one = type(method).__name__, Fraction(1) if exact else one
     if method._refusal:
         raise NotLinearError(f"{name} has no linear time-invariant model: {method._refusal}")
     ports: list[Port] = []

@@ -10,6 +10,7 @@ from ctrl_momentum.advice.assessment import Assessment
 from ctrl_momentum.files.output import check_writable, write_files
 from ctrl_momentum.plots.canvas import render
 from ctrl_momentum.reports.figures import NAMES, panels
+from ctrl_momentum.reports.formulas import formulas_of
 from ctrl_momentum.reports.table import HEADINGS, side_by_side_rows, table_rows
 from ctrl_momentum.results import to_json
 
@@ -25,6 +26,7 @@ def write_report(found: Assessment, folder: str | os.PathLike[str]) -> Path:
     check_folder(out)
     images = [(panel, render(panel.paint, panel.size)) for panel in panels(found)]
     paired, footnotes = side_by_side_rows(found)
+    formulas, formula_notes = formulas_of(found)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("ctrl_momentum.reports", "."), autoescape=True)
     page = templates.get_template("page.html").render(
         assessment=found,
@@ -32,6 +34,8 @@ def write_report(found: Assessment, folder: str | os.PathLike[str]) -> Path:
         headings=HEADINGS,
         paired=paired,
         footnotes=footnotes,
+        formulas=formulas,
+        formula_notes=formula_notes,
         figures=[(panel, base64.b64encode(image).decode()) for panel, image in images],
     )
     files = {out / f"{panel.name}.png": image for panel, image in images}
