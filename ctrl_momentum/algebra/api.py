@@ -10,7 +10,8 @@ from ctrl_momentum.algebra.damping import critical_curvature
 from ctrl_momentum.algebra.jury import jury_conditions, solved
 from ctrl_momentum.algebra.loop import SymbolicLoop
 from ctrl_momentum.algebra.notation import LATEX, MATH, MATHML, TEXT, Notation, Writer, letters
-from ctrl_momentum.algebra.rule import CURVATURE, Z, symbolic_rule
+from ctrl_momentum.algebra.rule import symbolic_rule
+from ctrl_momentum.algebra.symbols import CURVATURE, Z
 from ctrl_momentum.algebra.tidy import tidy, times_power
 from ctrl_momentum.checks import InputError, one_of, whole
 from ctrl_momentum.linear.exact_loop import mass_damper_spring

@@ -6,7 +6,7 @@ import sympy
 
 from ctrl_momentum.algebra.bounded import TooLarge, determinant
 from ctrl_momentum.algebra.loop import SymbolicLoop
-from ctrl_momentum.algebra.rule import CURVATURE
+from ctrl_momentum.algebra.symbols import CURVATURE
 from ctrl_momentum.algebra.tidy import product, rewritten, short_number, split, tidy
 from ctrl_momentum.checks import InputError
 

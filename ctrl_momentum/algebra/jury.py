@@ -7,7 +7,7 @@ import sympy
 
 from ctrl_momentum.algebra.bounded import Ratio, determinant, value_at
 from ctrl_momentum.algebra.loop import SymbolicLoop
-from ctrl_momentum.algebra.rule import CURVATURE
+from ctrl_momentum.algebra.symbols import CURVATURE
 from ctrl_momentum.algebra.tidy import DIGITS, is_negative, product, short_number, split, tidy
 
 

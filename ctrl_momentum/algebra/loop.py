@@ -10,7 +10,8 @@ import sympy
 from sympy.polys.fields import FracField
 
 from ctrl_momentum.algebra.bounded import Ratio, TooLarge, determinant, value_at
-from ctrl_momentum.algebra.rule import CURVATURE, MOST_STATES, SymbolicRule, Z, map_weights, weights_of
+from ctrl_momentum.algebra.rule import MOST_STATES, SymbolicRule, map_weights, weights_of
+from ctrl_momentum.algebra.symbols import CURVATURE, Z
 from ctrl_momentum.algebra.tidy import rewritten
 from ctrl_momentum.linear.exact_loop import ExactLoop, exact_loop, with_delay_line
 from ctrl_momentum.linear.loop import feedback_loop

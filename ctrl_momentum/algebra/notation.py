@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from ctrl_momentum.algebra.rule import CURVATURE, Z
+from ctrl_momentum.algebra.symbols import CURVATURE, Z
 from ctrl_momentum.algebra.tidy import is_decimal, is_negative, rank
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa mu nu xi rho sigma tau phi chi psi omega"
@@ -210,7 +210,7 @@ class Writer(NamedTuple):
         for factor in sorted(factors, key=self._place):
             base = factor.as_base_exp()[0]
             is_word = (base.is_Symbol and len(self.letters.get(base, "")) != 1) or base.is_Function
-            needs_dot = is_word or was_word or (base.is_Number and not factor.is_Pow)
+            needs_dot = is_word or was_word or (base.is_Number and factor.as_base_exp()[1] != sympy.S.Half)
             written += self.notation.sign("·") * bool(written and needs_dot) + self._factor(factor)
             was_word = is_word or (self.notation.is_inline and factor.is_Pow and not factor.exp.is_Integer)
         return written

@@ -10,15 +10,15 @@ import sympy
 
 from ctrl_momentum.algebra.bounded import TooLarge
 from ctrl_momentum.algebra.parameter import NeedsNumber, Parameter, exact
-from ctrl_momentum.checks import InputError, number
+from ctrl_momentum.algebra.symbols import chosen_parameters, symbol_for
+from ctrl_momentum.checks import InputError
 from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.methods.base import LATE_STEP, Method, single, split_method
+from ctrl_momentum.methods.base import LATE_STEP, Method, single
 from ctrl_momentum.methods.calling import is_built_in
 from ctrl_momentum.methods.forms import Row
 from ctrl_momentum.methods.realization import Realization
 from ctrl_momentum.methods.tracing import trace_all, trace_step
 
-Z, CURVATURE = sympy.symbols("z curvature")
 #: The largest rule that is taken. Past these, no formula of the loop fits on a page.
 MOST_STATES, MOST_CALLS, MOST_SYMBOLS = 8, 12, 10
 _STEP = sympy.Dummy("k", positive=True)
@@ -26,8 +26,6 @@ _STEP = sympy.Dummy("k", positive=True)
 _NUDGE = 2.0**-12
 # The numerical limit of a rule that changes with time is no closer than this to the exact one.
 _SAME = 1e-6
-_USUAL_MOMENTUM = 0.9
-_NOT_REAL = (int, bool, str, "int", "bool", "str")
 
 
 class SymbolicRule(NamedTuple):
@@ -53,32 +51,13 @@ class SymbolicRule(NamedTuple):
 def symbolic_rule(method: Method | type[Method], k: int | None, held: dict[str, Any]) -> SymbolicRule:
     """Trace `method` with a symbol for each real parameter that is not `held`."""
     kind = method if isinstance(method, type) and issubclass(method, Method) else type(single(method))
-    own = _own_values(kind) if method is kind else single(method).parameters
-    split_method(kind, {**dict.fromkeys(kind.parameter_names()), **held})
-    parameters, values = {}, {}
-    for name in kind.parameter_names():
-        if name in held:
-            parameters[name] = _held(kind, name, held[name])
-        elif name not in own:
-            raise InputError(
-                f"{name} of {kind.__name__} is no real number, so it gets no symbol; give it as {name}=..."
-            )
-        elif _is_real(kind, name, own[name]) and (method is kind or not _is_switched_off(kind, name, own[name])):
-            parameters[name] = symbol_for(name)
-        else:
-            parameters[name] = own[name]
-        if _is_real(kind, name, own.get(name)):
-            values[symbol_for(name)] = own[name]
+    parameters, own = chosen_parameters(kind, method, held)
+    values = {symbol_for(name): value for name, value in own.items()}
     rule = _traced(kind, method, k, parameters, values)
     # A tuning may sit just on a branch of its own, as a momentum of 0 can. There the formulas must be that branch's.
     missed = [claim for claim in rule.assumptions if method is not kind and claim.subs(values) == sympy.false]
     special = {name: own[name] for name in own if name not in held for claim in missed if claim.has(symbol_for(name))}
     return symbolic_rule(method, k, held | special) if special else rule
-
-
-def symbol_for(name: str) -> sympy.Symbol:
-    """A parameter's symbol. One that is called z or curvature gets an underscore, since those are the loop's."""
-    return sympy.Symbol(name + "_" * (name in (Z.name, CURVATURE.name)))
 
 
 def map_weights(rule: Realization, convert: Any) -> Realization:
@@ -94,52 +73,6 @@ def weights_of(phases: list[Realization]) -> list[Any]:
     for rule in phases:
         map_weights(rule, weights.append)
     return weights
-
-
-def _own_values(kind: type[Method]) -> dict[str, Any]:
-    """For a class: each parameter's default and, for a real one that has none, a usual value."""
-    values = {}
-    for position, name in enumerate(kind.parameter_names()):
-        field = kind.__dataclass_fields__[name]
-        if field.default is not dataclasses.MISSING:
-            values[name] = field.default
-        elif field.default_factory is not dataclasses.MISSING:
-            values[name] = field.default_factory()
-        elif not kind.takes_tuple(name) and field.type not in _NOT_REAL:
-            values[name] = _USUAL_MOMENTUM if name == kind.momentum_name() else 0.25 + position / 16
-    return values
-
-
-def _is_real(kind: type[Method], name: str, value: Any) -> bool:
-    """Whether this is a coefficient, and no count or switch. A float's default may be written as 0 or 1."""
-    is_declared = kind.__dataclass_fields__[name].type in (float, "float")
-    return isinstance(value, float) or (is_declared and type(value) is int)
-
-
-def _is_switched_off(kind: type[Method], name: str, value: float) -> bool:
-    return value == 0 == kind.__dataclass_fields__[name].default
-
-
-def _held(kind: type[Method], name: str, value: Any) -> Any:
-    if isinstance(value, tuple | list | np.ndarray):
-        if not kind.takes_tuple(name):
-            raise InputError(f"{name} is an array; give one number or one SymPy expression")
-        return tuple(value)
-    if isinstance(value, sympy.Basic):
-        if (
-            not isinstance(value, sympy.Expr)
-            or value.has(sympy.I)
-            or {"z", "curvature"} & set(map(str, value.free_symbols))
-        ):
-            raise InputError(f"{name} is {value}; give a real expression in symbols other than z and curvature")
-        return value
-    if kind.__dataclass_fields__[name].type in (float, "float"):
-        if isinstance(value, str):
-            raise InputError(f"{name} is the text {value!r}; give a number, or a symbol as sympy.Symbol({value!r})")
-        value = number(name, value)
-        if name == kind.step_name() and value <= 0:
-            raise InputError(f"{name} is {value:g}; it must be positive")
-    return value
 
 
 def _traced(
@@ -240,12 +173,12 @@ def _steps_of(example: Method, k: int | None) -> list[int | None]:
     if k is None and (example.period or 1) > MOST_CALLS:
         raise TooLarge(f"{name} has a period of {example.period} steps, and the limit is {MOST_CALLS}")
     is_one_step = k is not None or example.period is None
-    steps = [k] if is_one_step else [example._special_steps + step for step in range(example.period)]
+    steps: list[Any] = [k] if is_one_step else [example._special_steps + step for step in range(example.period)]
     try:
         if (calls := sum(len(trace_step(example, step or 0).ports) for step in steps)) > MOST_CALLS:
             raise TooLarge(f"{name} makes {calls} calls in a period, and the limit is {MOST_CALLS}")
         feedback_loop(example, k=k)
-    except AttributeError as error:
+    except (AttributeError, TypeError) as error:
         raise InputError(f"{name} cannot be built from trial values ({error}); give an instance of it") from None
     return steps
 

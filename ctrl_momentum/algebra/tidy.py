@@ -5,7 +5,7 @@ from typing import Any
 import sympy
 
 from ctrl_momentum.algebra.parameter import LONGEST_DENOMINATOR
-from ctrl_momentum.algebra.rule import CURVATURE, Z
+from ctrl_momentum.algebra.symbols import CURVATURE, Z
 
 # With the two digits before the point, these are as many as are written.
 _PLACES = 6
