@@ -16,7 +16,7 @@ from ctrl_momentum.algebra.tidy import tidy, times_power
 from ctrl_momentum.checks import InputError, one_of, whole
 from ctrl_momentum.linear.exact_loop import mass_damper_spring
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.results import Result, result
+from ctrl_momentum.results import Result, readable, result
 
 #: The heading of each formula, in the order in which they are shown.
 HEADINGS = {
@@ -82,7 +82,7 @@ class Formulas(Result):
     def method(self) -> str:
         """The rule's name, with what stands for each parameter."""
         rule = self._loop.rule
-        parts = (name if str(value) == name else f"{name}={value}" for name, value in rule.parameters.items())
+        parts = (name if str(value) == name else f"{name}={readable(value)}" for name, value in rule.parameters.items())
         return f"{type(rule.example).__name__}({', '.join(parts)})"
 
     @cached_property
