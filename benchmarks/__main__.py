@@ -14,6 +14,7 @@ SECTIONS = (
     "horizons",
     "saturation",
     "schedules",
+    "formulas",
     "diagnosis",
     "networks",
     "logs",

@@ -5,6 +5,7 @@ from .advice.diagnosis import Diagnosis
 from .advice.log_diagnosis import LogDiagnosis, diagnose_log
 from .advice.network import NetworkAssessment, NetworkDiagnosis
 from .advice.tuning import tune
+from .algebra.api import Formulas, symbolic
 from .certificates.api import CertificateMap, certificate_map, certify
 from .certificates.certificate import Certificate, load_certificate
 from .certificates.counterexamples import Counterexample
@@ -14,6 +15,7 @@ from .comparison.ensemble import EnsembleComparison
 from .comparison.frozen import FrozenModel, frozen_model
 from .comparison.gain_schedule import GainSchedule, gain_schedule
 from .comparison.limit_cycle import LimitCycle, limit_cycle
+from .comparison.oscillator import Oscillator, continuous
 from .comparison.rows import Row
 from .comparison.side_by_side import SideBySide
 from .comparison.single_run import Comparison
@@ -130,6 +132,7 @@ __all__ = [
     "EnsembleComparison",
     "Extragradient",
     "FeedbackLoop",
+    "Formulas",
     "FrequencyResponse",
     "FrozenAdam",
     "FrozenModel",
@@ -165,6 +168,7 @@ __all__ = [
     "Objective",
     "OptaxSGD",
     "OptimisticGradient",
+    "Oscillator",
     "PIDGains",
     "PIDOptimizer",
     "ParameterGroups",
@@ -212,6 +216,7 @@ __all__ = [
     "certify",
     "compare",
     "complex_region",
+    "continuous",
     "cosine_decay",
     "damping_curve",
     "design",
@@ -259,6 +264,7 @@ __all__ = [
     "step_decay",
     "step_limits",
     "sweep",
+    "symbolic",
     "trace",
     "track",
     "tune",

@@ -32,6 +32,7 @@ TOPICS = {
     "files": "Files",
     "runs": "Runs",
     "linear": "The linear model",
+    "algebra": "The linear model",
     "noise": "Noise and step limits",
     "limits": "Noise and step limits",
     "comparison": "Model against actual",

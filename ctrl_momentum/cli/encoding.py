@@ -18,7 +18,7 @@ _SYMBOLS = {
     "∞": "inf",
     "∇": "grad ",
     "°": " deg",
-    "²": "^2",
+    "≠": "!=",
     "…": "...",
     "λ": "lambda",  # Unicode names it "lamda".
 }
@@ -31,6 +31,8 @@ def _spelling(character: str) -> str:
     name = unicodedata.name(character, "")
     if name.startswith("GREEK SMALL LETTER") and "α" <= character <= "ω":
         return name.split()[-1].lower()
+    if name.startswith("SUPERSCRIPT") and character.isdigit():
+        return f"^{unicodedata.digit(character)}"
     if name.startswith("SUBSCRIPT") and character.isdigit():
         return str(unicodedata.digit(character))
     return character.encode("ascii", "backslashreplace").decode()
