@@ -1,9 +1,9 @@
 """Poles and zeros as one parameter moves."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from ctrl_momentum.methods.visible import may_hide, visible_phases
 from ctrl_momentum.results import Result, result
 
 MAX_ENTRIES = 10**8
+# A figure has this many colours to tell maps apart by.
+MAX_COMPARED = 7
 # A double pole splits by about 1e-8, so only a larger imaginary part is an oscillation.
 _SPLIT = 1e-7
 #: Rows of the map, and the steps of the rule that stands for them.
@@ -64,24 +66,117 @@ class PoleMap(Result):
         """The local rate at each value."""
         return np.nanmax(np.abs(self.poles), axis=1)
 
+    @cached_property
+    def open_poles(self) -> Array:
+        """The rule's own poles at each value, where the branches of a root locus begin. A delay adds more at 0."""
+        rules, _ = self._loops(self.values)
+        return _poles(rules, np.zeros(len(self.values)), 0)
 
-def pole_map(method: type[Method] | Method, curvature: Any = 1.0, delay: int = 0, **parameters: Any) -> PoleMap:
+    def poles_at(self, values: Any) -> Array:
+        """The poles at other values of the parameter, a row for each."""
+        return self._loops(np.atleast_1d(finite(self.parameter, values)))[1]
+
+
+@result
+class PoleMaps(Result):
+    """The `maps` of several methods or curvatures, method by method. It is a sequence of them, and `plot` draws all.
+
+    Examples
+    --------
+    >>> maps = cm.pole_map(cm.HeavyBall, curvature=[0.01, 0.25], step_size=1.0, beta=np.linspace(0, 0.99, 50))
+    >>> [each.critical_values.round(2) for each in maps]
+    [array([0.81]), array([0.25])]
+    """
+
+    maps: tuple[PoleMap, ...]
+    shown = ("parameter", "methods", "curvatures", "critical_values")
+    stored = ("maps",)
+
+    @property
+    def parameter(self) -> str:
+        return self.maps[0].parameter
+
+    @property
+    def methods(self) -> list[str]:
+        return [each.method for each in self.maps]
+
+    @property
+    def curvatures(self) -> list[complex | None]:
+        """The curvature of each map, or None where it is the parameter."""
+        return [each.fixed.get("curvature") for each in self.maps]
+
+    @property
+    def critical_values(self) -> list[Array]:
+        return [each.critical_values for each in self.maps]
+
+    def __len__(self) -> int:
+        return len(self.maps)
+
+    def __iter__(self) -> Iterator[PoleMap]:
+        return iter(self.maps)
+
+    def __getitem__(self, index: int) -> PoleMap:
+        return self.maps[index]
+
+
+_Kind = type[Method] | Method
+
+
+@overload
+def pole_map(method: _Kind, curvature: complex = 1.0, delay: int = 0, **parameters: Any) -> PoleMap: ...
+@overload
+def pole_map(method: _Kind, curvature: Array, delay: int = 0) -> PoleMap: ...
+@overload
+def pole_map(
+    method: _Kind | Sequence[_Kind], curvature: Any = 1.0, delay: int = 0, **parameters: Any
+) -> PoleMap | PoleMaps: ...
+def pole_map(
+    method: _Kind | Sequence[_Kind], curvature: Any = 1.0, delay: int = 0, **parameters: Any
+) -> PoleMap | PoleMaps:
     """Follow the poles as one parameter takes an array of values. For the root locus, make it `curvature`.
+
+    Several methods, or several curvatures beside another array, give `PoleMaps`: a map for each, in one figure.
+    `plot(zoom="critical")` closes in on critical damping, and `plot(zoom=(centre, radius))` on any point.
 
     Parameters
     ----------
     method
-        A class, or a method whose parameters fill in those not given.
+        A class, or a method whose parameters fill in those not given. Or a list of those.
 
     Examples
     --------
-    >>> found = cm.pole_map(cm.HeavyBall, curvature=1.0, step_size=0.01, beta=np.linspace(0, 0.99, 50))
-    >>> found.critical_values
+    >>> betas = np.linspace(0, 0.99, 50)
+    >>> cm.pole_map(cm.HeavyBall, curvature=1.0, step_size=0.01, beta=betas).critical_values
     array([0.81])
+    >>> len(cm.pole_map([cm.HeavyBall, cm.Nesterov], curvature=[0.01, 0.1], step_size=0.9, beta=betas))
+    4
     """
+    is_list = isinstance(method, list | tuple)
+    methods: list[Any] = list(method) if isinstance(method, list | tuple) else [method]
+    curvatures = curvatures_of("curvature", curvature)
+    is_compared = curvatures.ndim == 1 and any(_arrays(*split_method(each, parameters)) for each in methods)
+    if not (is_list or is_compared):
+        return _one_map(methods[0], curvatures, delay, parameters)
+    pairs = list(itertools.product(methods, curvatures if is_compared else [curvatures]))
+    if not 0 < len(pairs) <= MAX_COMPARED:
+        raise InputError(
+            f"these methods and curvatures make {len(pairs)} maps, and a figure holds from 1 to {MAX_COMPARED}. "
+            "For the root loci of several settings, give a list of methods, and no array but the curvature"
+        )
+    maps = tuple(_one_map(each, at, delay, parameters) for each, at in pairs)
+    if len(names := {each.parameter for each in maps}) > 1:
+        raise InputError(f"the methods have arrays for {' and '.join(sorted(names))}; vary the same parameter in each")
+    return PoleMaps(maps)
+
+
+def _arrays(kind: type[Method], settings: dict[str, Any]) -> list[str]:
+    return [k for k, v in settings.items() if np.ndim(v) and (k == "curvature" or not kind.takes_tuple(k))]
+
+
+def _one_map(method: _Kind, curvature: Any, delay: int, parameters: dict[str, Any]) -> PoleMap:
     kind, settings = split_method(method, parameters)
     settings["curvature"], delay = curvatures_of("curvature", curvature), whole("delay", delay, most=MAX_DELAY)
-    arrays = [k for k, v in settings.items() if np.ndim(v) and (k == "curvature" or not kind.takes_tuple(k))]
+    arrays = _arrays(kind, settings)
     if len(arrays) != 1 or np.ndim(settings[arrays[0]]) != 1:
         raise InputError(f"pole_map needs exactly one 1-D array among its parameters, got {arrays or 'none'}")
     name = arrays[0]
@@ -104,11 +199,15 @@ def _loops(kind: type[Method], settings: dict[str, Any], name: str, delay: int, 
     if len(at) * (len(method.states) + delay) ** 2 > MAX_ENTRIES:
         raise InputError(f"{len(at):,} values at delay {delay} are too many for one map; give fewer")
     rules = _visible_rules(method, np.arange(len(at)))
+    return rules, _poles(rules, gain, delay)
+
+
+def _poles(rules: _Rules, gain: Array, delay: int) -> Array:
     poles = [
         (rows, matrices.poles_per_step(matrices.multipliers(phases, gain[rows], delay), len(phases)))
         for rows, phases in rules
     ]
-    return rules, _in_rows(poles, len(at))
+    return _in_rows(poles, len(gain))
 
 
 def _visible_rules(method: Method, rows: Array) -> _Rules:

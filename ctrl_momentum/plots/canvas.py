@@ -1,18 +1,23 @@
-"""What all figures share: dispatch by result type, colours, and saving."""
+"""What all figures share: dispatch by result type, colours, lettering that follows the font size, and saving."""
 
 import functools
 import io
+import math
 import os
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.transforms import offset_copy
 
 from ctrl_momentum.checks import InputError, one_of
 from ctrl_momentum.files.output import write_files
@@ -21,7 +26,16 @@ from ctrl_momentum.files.output import write_files
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 CYCLE = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, "black")
 GREY = "#777777"
+UNSTABLE = "#e4e4e4"
 SIZE = (6.4, 4.8)
+# Lengths in ems. A character of matplotlib's font is this wide on average, in text with many digits.
+_CHARACTER = 0.56
+# The ticks and the label beside the axes take this much of a panel's width.
+_MARGIN = 5.0
+# A legend's sample, and the gaps on either side of it.
+_SAMPLE, _SAMPLE_GAP, _COLUMN_GAP = 1.6, 0.5, 1.2
+# A longer subject is cut short, since it would squeeze the axes.
+_SUBJECT_LINES = 3
 _SYMBOLS = {"beta": "momentum β", "gamma": "look-ahead γ", "curvature": "curvature λ", "delay": "delay (steps)"}
 
 
@@ -36,9 +50,25 @@ def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.figure(figsize=SIZE, layout="constrained").add_subplot()
+        ax = plt.figure(figsize=grown(SIZE), layout="constrained").add_subplot()
     drawing(result, ax, **options)
     return ax
+
+
+def grown(size: tuple[float, float]) -> tuple[float, float]:
+    """A figure's size for the present font. It grows half as fast, so that at 20 points a figure fills a slide."""
+    factor = max((1 + mpl.rcParams["font.size"] / mpl.rcParamsDefault["font.size"]) / 2, 1)
+    return size[0] * factor, size[1] * factor
+
+
+def weight() -> float:
+    """The factor on the widths of lines and the sizes of markers, which follow the user's line width."""
+    return float(mpl.rcParams["lines.linewidth"] / mpl.rcParamsDefault["lines.linewidth"])
+
+
+def points(size: Any) -> float:
+    """A font size, such as "small", in points."""
+    return FontProperties(size=size).get_size_in_points()
 
 
 def literal(text: Any) -> str:
@@ -55,36 +85,118 @@ def is_geometric(values: Any) -> bool:
     return bool(values.min() > 0 and values.max() > 30 * values.min() and np.median(values) < values.max() / 4)
 
 
+def _font(setting: Any, usual: str) -> float:
+    """The user's size for this kind of text, if they have chosen one."""
+    chosen = mpl.rcParams[setting]
+    return points(usual if chosen == mpl.rcParamsDefault[setting] else chosen)
+
+
+def room(ax: Axes) -> float:
+    """The width, in points, that text centred on `ax` may take. The layout has not yet run, so it is an estimate."""
+    share, place, figure = ax.get_position(original=True).width, ax.get_subplotspec(), ax.figure
+    width = 72 * figure.bbox.width / figure.dpi
+    if place is None or figure.get_layout_engine() is None:
+        return float(share * width + _MARGIN * points("medium") / 2)
+    cell = place.get_topmost_subplotspec()
+    columns = cell.get_gridspec().get_width_ratios()
+    share = sum(columns[column] for column in cell.colspan) / sum(columns)
+    if cell is not place:
+        share *= len(place.colspan) / place.get_gridspec().ncols
+    return float(share * width - _MARGIN * points("medium"))
+
+
+def _wrapped(text: str, ems: float, most: int | None = None) -> list[str]:
+    """Lines of about equal length that fit in `ems`. An equation is not broken."""
+    glued, width = text.replace(" = ", "\0=\0"), max(int(ems / _CHARACTER), 12)
+    count = len(textwrap.wrap(glued, width))
+    while count > 1 and (most is None or count <= most) and len(textwrap.wrap(glued, width - 1)) == count:
+        if width <= max(map(len, glued.split())):
+            break
+        width -= 1
+    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, max_lines=most, placeholder=" …")]
+
+
 def title(ax: Axes, question: str, subject: Any = "") -> None:
-    """The question that the figure answers, over a line that says of what."""
-    lines = textwrap.wrap(literal(subject), 72, max_lines=2)
-    ax.set_title("\n".join([question, *lines]), fontsize=10)
+    """The question that the figure answers, over a line that says of what. Both wrap to the panel."""
+    size = _font("axes.titlesize", "medium")
+    ems = room(ax) / size
+    ax.set_title("\n".join(_wrapped(question, ems) + _wrapped(literal(subject), ems, _SUBJECT_LINES)), fontsize=size)
 
 
 def next_colour(ax: Axes) -> str:
     """A colour that no labelled line on `ax` has yet."""
-    curves = [handle for handle in ax.get_legend_handles_labels()[0] if handle.get_linestyle() != "None"]  # type: ignore[attr-defined]
+    curves = [line for line in ax.lines if line.get_linestyle() != "None" and not str(line.get_label()).startswith("_")]
     return CYCLE[len(curves) % len(CYCLE)]
 
 
-def legend(ax: Axes, **options: Any) -> None:
-    ax.legend(**{"fontsize": 8, "framealpha": 0.9, **options})
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]] | None = None, **old: Any) -> None:
+    """The legend goes under the axes, where it hides nothing, in as many columns as fit."""
+    if entries is None:
+        entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
+    if not entries:
+        return
+    size = _font("legend.fontsize", "small")
+    ems = room(ax) / size
+    labels = [
+        "\n".join(line for part in label.split("\n") for line in _wrapped(part, ems - _SAMPLE - _SAMPLE_GAP))
+        for _, label in entries
+    ]
+    ticks = (
+        mpl.rcParams["xtick.major.size"] + mpl.rcParams["xtick.major.pad"] + 1.2 * _font("xtick.labelsize", "medium")
+    )
+    drop = ticks + mpl.rcParams["axes.labelpad"] + 1.2 * _font("axes.labelsize", "medium")
+    box = ax.legend(
+        [handle for handle, _ in entries],
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=offset_copy(ax.transAxes, ax.figure, y=-drop, units="points"),  # type: ignore[arg-type]
+        ncols=_columns(labels, ems),
+        fontsize=size,
+        frameon=False,
+        borderaxespad=0,
+        labelspacing=0.3,
+        handlelength=_SAMPLE,
+        handletextpad=_SAMPLE_GAP,
+        columnspacing=_COLUMN_GAP,
+    )
+    if ax.figure.get_layout_engine() is None:
+        _make_room(ax, box.get_window_extent().height / ax.figure.bbox.height)
+
+
+def _columns(labels: list[str], ems: float) -> int:
+    """The fewest columns that give the fewest rows within `ems`."""
+    widths = np.array([_CHARACTER * max(map(len, label.split("\n"))) + _SAMPLE + _SAMPLE_GAP for label in labels])
+    for rows in range(1, len(labels)):
+        count = math.ceil(len(labels) / rows)
+        if sum(column.max() + _COLUMN_GAP for column in np.array_split(widths, count)) - _COLUMN_GAP <= ems:
+            return count
+    return 1
+
+
+def _make_room(ax: Axes, height: float) -> None:
+    """In a figure with no layout engine, the axes give up the legend's height, as they give a colour bar its width."""
+    if (place := ax.get_subplotspec()) is not None:
+        cell = place.get_position(ax.figure)  # type: ignore[arg-type]
+        height = min(height, cell.height / 2)
+        ax.set_position((cell.x0, cell.y0 + height, cell.width, cell.height - height))
+        ax.set_in_layout(True)
 
 
 def legend_below(ax: Axes, columns: int = 3, drop: float = 0.13) -> None:
-    legend(ax, loc="upper center", bbox_to_anchor=(0.5, -drop), ncols=columns, frameon=False)
+    legend(ax)
 
 
 def render(paint: Callable[[Axes], Any], size: tuple[float, float] = SIZE, dpi: int = 110) -> bytes:
     """A PNG of what `paint` draws, made without pyplot, so that it needs no screen and leaves no open figure."""
-    figure = Figure(figsize=size, layout="constrained")
+    figure = Figure(figsize=grown(size), layout="constrained")
     paint(figure.add_subplot())
     return _encoded(figure, "png", dpi)
 
 
 def pixels(frames: Callable[[list[Axes]], Iterator[None]], size: tuple[float, float]) -> Iterator[Any]:
     """An image each time that `frames`, given two axes side by side, yields. The first one fixes the layout."""
-    figure = Figure(figsize=size, dpi=80, layout=ConstrainedLayoutEngine(w_pad=0.15))
+    figure = Figure(figsize=grown(size), dpi=80, layout=ConstrainedLayoutEngine(w_pad=0.15))
     canvas = FigureCanvasAgg(figure)
     for _ in frames(list(figure.subplots(1, 2))):
         # A legend under square axes takes the layout a few passes to place.

@@ -11,7 +11,7 @@ from ctrl_momentum.experiments.api import Measured
 from ctrl_momentum.linear.loop import FeedbackLoop
 from ctrl_momentum.plots.canvas import drawing, legend, legend_below, title
 from ctrl_momentum.plots.frequency import bode_axes, draw_bode
-from ctrl_momentum.plots.poles import z_plane
+from ctrl_momentum.plots.plane import z_plane
 
 KINDS = ("poles", "bode", "step")
 _RINGS = {"marker": "o", "ls": "", "mfc": "none", "mec": "black", "mew": 1.0, "ms": 5, "zorder": 5}

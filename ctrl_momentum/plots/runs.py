@@ -14,6 +14,7 @@ from ctrl_momentum.linear.measures import StepResponse
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import BLUE, GREY, RED, drawing, legend, literal, next_colour, title
 from ctrl_momentum.plots.measured import KINDS
+from ctrl_momentum.plots.pid import draw_parts
 from ctrl_momentum.problems.slices import plane
 from ctrl_momentum.results import readable
 from ctrl_momentum.runs.conditions import Conditions
@@ -62,11 +63,13 @@ def _step(response: StepResponse, ax: Axes, label: str | None = None) -> None:
 
 
 @drawing.register
-def _run(run: Run, ax: Axes, kind: str | None = None, label: str | None = None) -> None:
+def _run(run: Run, ax: Axes, kind: str | None = None, label: str | None = None, coordinate: int = 0) -> None:
     name = literal(label or run.method)
     has_contours = len(run.final) <= 2 and run.problem.has_value
-    kind = one_of("kind", kind or ("path" if has_contours else "error"), ("path", "error", "gradient"))
-    if kind == "path":
+    kind = one_of("kind", kind or ("path" if has_contours else "error"), ("path", "error", "gradient", "pid"))
+    if kind == "pid":
+        draw_parts(run, ax, coordinate, label)
+    elif kind == "path":
         _path(run, ax, name)
     elif kind == "error":
         ax.plot(run.kept_steps, _bounded(run.errors), color=next_colour(ax), label=name)

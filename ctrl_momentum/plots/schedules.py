@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ctrl_momentum.checks import Array, one_of
 from ctrl_momentum.comparison.gain_schedule import GainSchedule
 from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, ORANGE, RED, drawing, legend, legend_below, title
-from ctrl_momentum.plots.poles import z_plane
+from ctrl_momentum.plots.plane import z_plane
 
 # A curve is drawn at no more than this many steps.
 _MOST_POINTS = 4000

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 
-from ctrl_momentum.checks import one_of, whole
+from ctrl_momentum.checks import InputError, one_of, whole
 from ctrl_momentum.files.output import check_writable, write_files
-from ctrl_momentum.linear.locus import pole_map
+from ctrl_momentum.linear.locus import PoleMap, pole_map
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, pixels, title
 from ctrl_momentum.problems.quadratic import Quadratic
@@ -31,9 +31,11 @@ def animate(
 ) -> Path:
     """Write a GIF of the poles beside the real run from 1, with a frame for each value of the array parameter.
 
-    The arguments are those of `pole_map`.
+    The arguments are those of `pole_map`, for one map.
     """
     file, locus = Path(path), pole_map(method, curvature, delay, **parameters)
+    if not isinstance(locus, PoleMap):
+        raise InputError(f"these arguments make {len(locus)} pole maps; animate one method at one curvature")
     one_of("the file's ending", file.suffix.lower(), (".gif",))
     whole("the number of frames", len(locus.values), most=MAX_FRAMES)
     check_writable([file])

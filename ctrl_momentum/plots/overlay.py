@@ -1,0 +1,150 @@
+"""Several results on the same axes: each gets a colour and a name, and they share the title and the legend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from ctrl_momentum.checks import InputError
+from ctrl_momentum.plots.canvas import CYCLE, GREY, legend, literal, title, weight
+from ctrl_momentum.plots.naming import Traits, distinct_names, in_common
+
+# The sheet is kept on its axes, so that it goes when they do.
+_ATTRIBUTE = "_ctrl_momentum_sheet"
+
+
+@dataclass
+class Sheet:
+    """What has been drawn on some axes. `view` says what they measure, and only results in that view can join."""
+
+    view: str
+    question: str
+    panels: list[Axes]
+    #: Clearing the axes replaces this text, which shows that the sheet is out of date.
+    heading: Artist
+    layers: list["Layer"] = field(default_factory=list)
+    #: What the view keeps from one result to the next, such as a colour bar.
+    kept: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Layer:
+    """One result on a sheet.
+
+    Alone, it has the colours and labels that it asks for. In company it has one colour, and one entry in the legend:
+    its name and its `summary`. A grey key then says what the `role` of each style of line is.
+    """
+
+    sheet: Sheet
+    traits: Traits
+    label: str | None
+    colour: str
+    summary: str = ""
+    answer: str = ""
+    marks: list[tuple[Any, str, str]] = field(default_factory=list)
+    #: Removed when a second result joins: fills that would hide it, for example.
+    while_alone: list[Any] = field(default_factory=list)
+
+    @property
+    def is_alone(self) -> bool:
+        return len(self.sheet.layers) == 1
+
+    def plot(self, ax: Axes, *data: Any, label: str = "", role: str = "", **style: Any) -> Line2D:
+        """As `ax.plot`, for one line. The first that a layer draws stands for it in the legend."""
+        sizes = {name: style[name] * weight() for name in ("lw", "ms", "mew") if name in style}
+        (line,) = ax.plot(*data, **{"color": self.colour, **style, **sizes})
+        self.add(line, label, role)
+        return line
+
+    def add(self, artist: Any, label: str = "", role: str = "") -> None:
+        self.marks.append((artist, label, role))
+
+    def finish(self) -> None:
+        """Name every layer afresh, since what differs may have changed, and write the title and the legend."""
+        sheet = self.sheet
+        traits = [layer.traits for layer in sheet.layers]
+        if self.is_alone:
+            self._label_alone()
+        else:
+            for layer, name in zip(sheet.layers, distinct_names(traits), strict=True):
+                layer._label_in_company(name)
+        title(sheet.panels[0], f"{sheet.question} {self.answer * self.is_alone}".strip(), in_common(traits))
+        entries: dict[Any, tuple[Artist, str]] = {}
+        own = {artist for layer in sheet.layers for artist, _, _ in layer.marks}
+        for panel in sheet.panels:
+            for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
+                entries.setdefault(handle if handle in own else label, (handle, label))
+        # The results come before the marks that they share.
+        ordered = sorted(entries.values(), key=lambda entry: entry[0] not in own)
+        legend(sheet.panels[-1], ordered + ([] if self.is_alone else _keys(sheet)))
+
+    def _label_alone(self) -> None:
+        for place, (artist, label, _) in enumerate(self.marks):
+            words = (
+                [self.label, label or self.summary * all(not text for _, text, _ in self.marks)]
+                if not place
+                else [label]
+            )
+            artist.set_label(literal(": ".join(filter(None, words))) or "_")
+
+    def _label_in_company(self, name: str) -> None:
+        while self.while_alone:
+            self.while_alone.pop().remove()
+        for place, (artist, _, _) in enumerate(self.marks):
+            artist.set_color(self.colour)
+            artist.set_label("_" if place else literal(": ".join(filter(None, [self.label or name, self.summary]))))
+
+
+def _keys(sheet: Sheet) -> list[tuple[Artist, str]]:
+    keys: dict[str, Line2D] = {}
+    for artist, _, role in (mark for layer in sheet.layers for mark in layer.marks):
+        if role and role not in keys:
+            keys[role] = Line2D([], [])
+            keys[role].update_from(artist)
+            keys[role].set_color(GREY)
+    return [(line, role) for role, line in keys.items()]
+
+
+def sheet_of(ax: Axes) -> Sheet | None:
+    sheet: Sheet | None = getattr(ax, _ATTRIBUTE, None)
+    return sheet if sheet and sheet.heading is sheet.panels[0].title else None
+
+
+def join(
+    ax: Axes,
+    view: str,
+    question: str,
+    traits: Traits,
+    label: Any = None,
+    split: Callable[[Axes], list[Axes]] | None = None,
+) -> Layer:
+    """A new layer on `ax`. The first one sets the question, and `split` makes its panels."""
+    sheet = sheet_of(ax)
+    if sheet is None:
+        sheet = Sheet(view, question, split(ax) if split else [ax], ax.title)
+        for panel in sheet.panels:
+            setattr(panel, _ATTRIBUTE, sheet)
+    elif sheet.view != view:
+        raise InputError(f"these axes hold {sheet.view}, so {view} cannot go on them; give it axes of its own")
+    own = {artist for layer in sheet.layers for artist, _, _ in layer.marks}
+    users = {line.get_color() for line in ax.lines if line not in own and line.get_color() in CYCLE[:-1]}
+    taken = [layer.colour for layer in sheet.layers] + list(users)
+    layer = Layer(sheet, traits, None if label is None else str(label), min(CYCLE, key=taken.count))
+    sheet.layers.append(layer)
+    return layer
+
+
+def occupy(ax: Axes, view: str, question: str, traits: Traits) -> Layer:
+    """As `join`, for a figure that would hide any other."""
+    if sheet := sheet_of(ax):
+        raise InputError(
+            f"these axes hold {sheet.view}, which {view} would hide; draw them side by side, on plt.subplots(1, 2)"
+        )
+    return join(ax, view, question, traits)
+
+
+def yes_or_no(is_so: Any) -> str:
+    return "Yes" if is_so else "No"
