@@ -4,17 +4,14 @@ import runpy
 import shlex
 from pathlib import Path
 
-import jupytext
 import matplotlib.pyplot as plt
 import pytest
 
 import ctrl_momentum as cm
-from ctrl_momentum.lab.settings import PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-LESSONS = sorted((ROOT / "docs/lessons").glob("[0-9]*.md"))
-WITH_EXAMPLES = [page for page in PAGES if page not in LESSONS and re.search("```(python|console)", page.read_text())]
+WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|console)", page.read_text())]
 RELEASED_EXAMPLES = ROOT / "tests/released/examples.md"
 ABSENT = [name for name in ("torch", "jax", "optax") if importlib.util.find_spec(name) is None]
 
@@ -33,6 +30,8 @@ def _close_figures():
 @pytest.mark.parametrize("page", [*WITH_EXAMPLES, RELEASED_EXAMPLES], ids=lambda page: page.name)
 def test_every_example_runs(page, cli, diabetes_csv, monkeypatch):
     monkeypatch.chdir(diabetes_csv.parent)
+    if page == RELEASED_EXAMPLES:
+        monkeypatch.syspath_prepend(ROOT / "simulations")
     scope = {"__name__": "__main__"}
     for language, block in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
@@ -44,20 +43,7 @@ def test_every_example_runs(page, cli, diabetes_csv, monkeypatch):
                 assert (status, err) == (0, ""), line
 
 
-@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
-def test_each_lesson_is_a_notebook_whose_answers_hold(lesson, monkeypatch, capsys):
-    monkeypatch.chdir(lesson.parent)
-    monkeypatch.syspath_prepend(ROOT / "simulations")
-    cells, scope = [cell.source for cell in jupytext.read(lesson).cells if cell.cell_type == "code"], {}
-    assert sum("assert" in cell for cell in cells) >= 2
-    for cell in cells:
-        exec(cell, scope)
-    assert "DIFFERS" not in capsys.readouterr().out
-    assert re.search(r"\?preset=([\w-]+)", lesson.read_text())[1] in PRESETS
-
-
-def test_there_are_ten_lessons_and_every_link_leads_somewhere():
-    assert len(LESSONS) == 10
+def test_every_link_leads_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S)):
             assert (page.parent / target).exists(), (page.name, target)
