@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from stage import beside, present
 
 import ctrl_momentum as cm
+from ctrl_momentum.plots.canvas import grown
 
 LR = 1e-3
 
@@ -47,7 +48,7 @@ def draw_bode(gain: Axes, name: str, model: cm.Identification) -> Axes:
     phase.semilogx(frequency, np.degrees(np.unwrap(np.angle(response))), "--", color="#D55E00")
     gain.set(xlim=(1e-3, math.pi), ylim=(-70, 90))
     phase.set(ylim=(-225, -45), yticks=[-180, -135, -90])
-    gain.set_title(f"{name}\npoles {listed(model.poles)}; zeros {listed(model.zeros)}", fontsize=9)
+    gain.set_title(f"{name}\npoles {listed(model.poles)}\nzeros {listed(model.zeros)}", fontsize="small")
     gain.grid(alpha=0.3)
     return phase
 
@@ -66,15 +67,15 @@ def run() -> Figure:
     filtered_noise = math.sqrt(0.1**2 + 0.9**2 * 0.01 / 1.99)
     beside("Lion's, lr·√(2/π)/σ_c", models["Lion"].pid["ki"], LR * math.sqrt(2 / math.pi) / filtered_noise, 0.02)
 
-    figure, axes = plt.subplots(4, 4, figsize=(13, 10), sharex=True, sharey=True, layout="constrained")
+    figure, axes = plt.subplots(4, 4, figsize=grown((13, 10)), sharex=True, sharey=True, layout="constrained")
     for place, (gain, (name, model)) in enumerate(zip(axes.flat, models.items(), strict=True)):
         phase = draw_bode(gain, name, model)
         if place % 4 == 3:
-            phase.set_ylabel("phase (degrees), dashed", color="#D55E00")
+            phase.set_ylabel("phase (°), dashed", color="#D55E00")
         else:
             phase.tick_params(labelright=False)
     for gain in axes[:, 0]:
-        gain.set_ylabel("gain over lr (dB)", color="#0072B2")
+        gain.set_ylabel("gain/lr (dB)", color="#0072B2")
     figure.supxlabel("frequency (rad/step)")
     figure.suptitle("What kind of controller is each optimizer, under gradient noise of 1?")
     return figure

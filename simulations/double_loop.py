@@ -1,9 +1,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, present
+from stage import beside, caption, present
 
 import ctrl_momentum as cm
+from ctrl_momentum.plots.canvas import grown
 
 
 def run(s: float = 0.02, beta: float = 0.8) -> Figure:
@@ -15,15 +16,13 @@ def run(s: float = 0.02, beta: float = 0.8) -> Figure:
     positions = cm.cascade(gentle).run(cm.Rosenbrock(), steps=100)["position"][:-1]
     gap = np.abs(positions - cm.simulate(gentle, cm.Rosenbrock(), steps=100).query).max()
     beside("largest gap between the cascade and the real run", gap, 0, 1e-10)
-    figure, axes = plt.subplot_mosaic("dd;vx", figsize=(11, 7.4), layout="constrained")
+    figure, axes = plt.subplot_mosaic("dd;vp", figsize=grown((11.5, 8.4)), layout="constrained")
     loops.plot(axes["d"])
     signals = loops.step_signals(60)
     axes["v"].plot(signals["command"], "--", label="commanded, r")
     axes["v"].plot(signals["velocity"], label="actual, v")
-    axes["v"].set(xlabel="step", ylabel="velocity (per step)", title="Does the inner loop follow its command?")
-    axes["v"].legend()
-    axes["x"].plot(signals["position"])
-    axes["x"].set(xlabel="step", ylabel="position", title="Does the outer loop reach the minimiser, at 1?")
+    caption(axes["v"], "Does the inner loop follow its command?", xlabel="step", ylabel="velocity (per step)")
+    cm.simulate(loops.method, cm.Quadratic([1]), x0=[-1], steps=60).plot(axes["p"], kind="pid")
     return figure
 
 

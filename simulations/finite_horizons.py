@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -19,9 +19,8 @@ def run() -> Figure:
     finals = np.array([final_value(knee) for knee in knees])
     right.semilogx(knees, finals, label="real runs from x = 1")
     right.axhline(descent.value, color="black", ls="--", label="worst case of all convex functions")
-    right.set(xlabel="where Huber's loss turns from a parabola into a line", ylabel=f"f(x) − f* after {STEPS} steps")
-    right.set_title("Which function is the worst for descent?", fontsize=10)
-    right.legend(fontsize=8, loc="lower left")
+    right.set(xlabel="where Huber's loss turns into a line", ylabel=f"f(x) − f* after {STEPS} steps")
+    caption(right, "Which function is the worst for descent?")
     beside("worst case of descent, 1/(4N + 2)", descent.value, 1 / (4 * STEPS + 2))
     beside("worst real run on Huber's loss", finals.max(), descent.value)
     return figure

@@ -1,5 +1,5 @@
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -12,14 +12,12 @@ def run() -> Figure:
         first_steps = cm.simulate(kind(0.1, 0.9), bowl, steps=2, schedule=[0.1, 0.01])
         beside(f"x₂ in {kind.__name__}, lr 0.1 then 0.01", first_steps.final[0], second)
         schedule.plot(cm.simulate(kind(0.1, 0.9), bowl, steps=40, schedule=drop).x, ".-", label=kind.__name__)
-    schedule.set(xlabel="step", ylabel="x", title="What happens when the rate drops tenfold every 8 steps?")
-    schedule.legend()
+    caption(schedule, "What happens when the rate drops tenfold every 8 steps?", xlabel="step", ylabel="x")
     for kind, penalty in ((cm.TorchSGD, 0.5), (cm.KerasSGD, 0.05)):
         found = cm.simulate(kind(0.1, 0.9, weight_decay=0.5), cm.LeastSquares([[1]], [1]), steps=400)
         beside(f"fixed point of {kind.__name__} with weight decay 0.5", found.final[0], 1 / (1 + penalty))
         decay.plot(found.x[:120], label=kind.__name__)
-    decay.set(xlabel="step", ylabel="x", title="Where does weight decay move a minimiser at 1?")
-    decay.legend()
+    caption(decay, "Where does weight decay move a minimiser at 1?", xlabel="step", ylabel="x")
     return figure
 
 

@@ -1,5 +1,5 @@
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -22,8 +22,7 @@ def run() -> Figure:
     starts.hlines(exact, 0, results[-1].x0, color="grey", lw=0.8, label="exact orbits")
     starts.axhline(results[0].cycles[0].amplitude, color="C1", ls="--", label="describing function")
     starts.plot([each.x0 for each in results], [each.observed_amplitude for each in results], "o", label="real runs")
-    starts.set(xlabel="start", ylabel="amplitude", title="Which cycle does Signum choose, with a delay of 2?")
-    starts.legend(loc="center right")
+    caption(starts, "Which cycle does Signum choose, with a delay of 2?", xlabel="start", ylabel="amplitude")
     return figure
 
 

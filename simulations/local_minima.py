@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -13,7 +13,7 @@ def run() -> Figure:
         found = cm.simulate(cm.HeavyBall(0.01, 0.9), cm.DoubleWell(tilt=0.3), x0=[start], steps=600)
         beside(f"end of the run from {start}", found.final[0], end)
         found.plot(ax, label=f"ends at {found.final[0]:.3f}")
-        ax.set_title(f"Which well does it reach from {start}?")
+        caption(ax, f"Which well does it reach from {start}?")
     return figure
 
 

@@ -12,10 +12,11 @@ def run(s: float = 0.5, beta: float = 0.9) -> Figure:
     beside("Nesterov's rate", ahead.rate, (beta * (1 - s)) ** 0.5)
     beside("Nesterov's gain margin", ahead.margins.gain, 2 * (1 + beta) / (1 + 2 * beta) / s)
     print(f"The phase margin rises from {heavy.margins.phase:.1f}° to {ahead.margins.phase:.1f}°.")
-    figure, (locus, step) = panels(2)
-    cm.pole_map(ahead.method, curvature=np.linspace(0.005, 2.6, 120)).plot(locus)
-    heavy.step_response(60).plot(step, label="heavy ball")
-    ahead.step_response(60).plot(step, label="Nesterov")
+    figure, (locus, bode, step) = panels(3, width=5.4, height=5.2)
+    cm.pole_map([heavy.method, ahead.method], curvature=np.linspace(0.005, 2.6, 120)).plot(locus)
+    for loop in (heavy, ahead):
+        loop.frequency_response().plot(bode)
+        loop.step_response(60).plot(step)
     return figure
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -21,25 +21,29 @@ def run() -> Figure:
     steps = np.geomspace(0.2, 40, 40)
     for rule in (cm.ProximalGradient, cm.DouglasRachford, cm.ProximalPoint):
         splitting.loglog(steps, steps_per_decade([cm.certify(rule(s), M, L) for s in steps]), label=rule.__name__)
-    splitting.set(xlabel="step size", title="Which proximal steps are proved fast?")
+    splitting.set(xlabel="step size")
 
     steps = np.geomspace(0.02, 1.2, 40)
     for rule in (cm.GradientDescent, cm.OptimisticGradient, cm.Extragradient):
         proofs = [cm.certify(rule(s), M, L, function_class="monotone") for s in steps]
         game.loglog(steps, steps_per_decade(proofs), label=rule.__name__)
-    game.set(xlabel="step size", title="Which steps are safe on every monotone game?")
+    game.set(xlabel="step size")
 
     errors = np.linspace(0, 0.6, 31)
     for method in (cm.GradientDescent(1), cm.Nesterov.standard(M, L), cm.TripleMomentum.optimal(M, L)):
         proofs = [cm.certify(method, M, L, relative_noise=error) for error in errors]
         noise.semilogy(errors, steps_per_decade(proofs), label=type(method).__name__)
-    noise.set(xlabel="error, as a share of the gradient", title="How much error does momentum bear?")
+    noise.set(xlabel="error, as a share of the gradient")
 
-    for ax in (splitting, game, noise):
+    questions = {
+        splitting: "Which proximal steps are proved fast?",
+        game: "Which steps are safe on every monotone game?",
+        noise: "How much error does momentum bear?",
+    }
+    for ax, question in questions.items():
         # The last line often lies on another.
         ax.lines[-1].set(color="black", linestyle=":")
-        ax.set(ylabel="proved steps for each tenfold fall")
-        ax.legend(title="κ = 10; a line ends where its proof does", title_fontsize=9, fontsize=9)
+        caption(ax, question, "κ = 10; a line ends where its proof does", ylabel="steps for each tenfold fall")
     return figure
 
 

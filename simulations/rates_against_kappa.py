@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -13,10 +13,9 @@ def run() -> Figure:
         ax.loglog(kappas, np.log(0.1) / np.log(rates), ".-", label=name)
     quadratic = np.log([cm.best_quadratic_rate(1, k) for k in kappas])
     ax.loglog(kappas, np.log(0.1) / quadratic, "k:", label="heavy-ball, on quadratics only")
-    ax.set(
-        xlabel="condition number κ", ylabel="steps for each tenfold fall", title="What can be proved for each method?"
+    caption(
+        ax, "What can be proved for each method?", xlabel="condition number κ", ylabel="steps for each tenfold fall"
     )
-    ax.legend()
     beside(
         "proved rate of triple momentum, κ = 100", cm.certify(cm.TripleMomentum.optimal(1, 100), 1, 100).rate, 0.9, 1e-5
     )

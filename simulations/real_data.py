@@ -1,5 +1,5 @@
 from matplotlib.figure import Figure
-from stage import beside, dataset, panels, present
+from stage import beside, caption, dataset, panels, present
 
 import ctrl_momentum as cm
 
@@ -14,7 +14,7 @@ def run() -> Figure:
     for ax, (name, (method, problem)) in zip(axes, problems.items(), strict=True):
         found = cm.compare(method, problem)
         beside(f"observed rate on {name}", found.observed_rate, found.predicted_rate, 1e-4)
-        found.plot(ax).set_title(f"Does the run follow the model?\n{name}")
+        caption(found.plot(ax), "Does the run follow the model?", name)
     return figure
 
 

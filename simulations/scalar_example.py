@@ -1,5 +1,5 @@
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -14,9 +14,8 @@ def run() -> Figure:
         found = cm.simulate(method, cm.Quadratic([1]), x0=[5], steps=100)
         beside(f"x after 100 steps of {type(method).__name__}", found.final[0], theory, within)
         ax.plot(found.x, label=str(method))
-    ax.set(xlabel="step", ylabel="x", title="Does momentum help on f = x²/2?")
+    caption(ax, "Does momentum help on f = x²/2?", xlabel="step", ylabel="x")
     ax.grid(alpha=0.3)
-    ax.legend()
     return figure
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, dataset, panels, present
+from stage import beside, caption, dataset, panels, present
 
 import ctrl_momentum as cm
 
@@ -16,8 +16,7 @@ def run(step: float = 0.005) -> Figure:
             floor = cm.noise_model(method, problem, size).floor
             beside(f"mean squared distance with {label}", np.mean(found.errors[4000:] ** 2), floor, 0.25)
         ax.semilogy(found.errors[:3000], label=label)
-    ax.set(xlabel="step", ylabel="distance to the minimiser", title="Where does SGD stop improving?", ylim=(0.02, 60))
-    ax.legend()
+    caption(ax, "Where does SGD stop improving?", xlabel="step", ylabel="distance to the minimiser", ylim=(0.02, 60))
     return figure
 
 

@@ -5,7 +5,7 @@ import ctrl_momentum as cm
 
 
 def figure_of(comparison: cm.Comparison) -> Figure:
-    figure, axes = panels(3, width=5.2)
+    figure, axes = panels(3, width=5.6, height=5.2)
     for ax, kind in zip(axes, ("poles", "bode", "step"), strict=True):
         comparison.plot(ax, kind=kind)
     return figure

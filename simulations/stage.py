@@ -8,18 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import ctrl_momentum as cm
 from ctrl_momentum.cli.encoding import spell_missing_characters
+from ctrl_momentum.plots.canvas import CYCLE, grown, legend, title
 
 OUTPUT = Path(os.environ.get("CTRL_MOMENTUM_OUTPUT", "output"))
 
 
-def panels(count: int = 1, width: float = 5.8, height: float = 4.6) -> tuple[Figure, Any]:
-    """A figure with `count` axes in a row."""
-    with plt.style.context("tableau-colorblind10"):
-        return plt.subplots(1, count, figsize=(width * count, height), layout="constrained")
+def panels(count: int = 1, width: float = 5.8, height: float = 4.8) -> tuple[Figure, Any]:
+    """A figure with `count` axes in a row, which grows with the font."""
+    with plt.rc_context({"axes.prop_cycle": plt.cycler(color=CYCLE)}):
+        return plt.subplots(1, count, figsize=grown((width * count, height)), layout="constrained")
+
+
+def caption(ax: Axes, question: str, subject: str = "", **settings: Any) -> None:
+    """Letter a script's own panel as the package does: its `settings`, a title that fits, and the legend below."""
+    ax.set(**settings)
+    title(ax, question, subject)
+    if ax.get_legend() is None:
+        legend(ax)
 
 
 def beside(label: str, measured: float, theory: float, within: float = 1e-6) -> None:

@@ -1,7 +1,7 @@
 import control
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -20,10 +20,9 @@ def run(s: float = 0.1, beta: float = 0.8, curvature: float = 2.0) -> Figure:
     time.plot(x, label="x, from R")
     time.plot(s * z, label="s·z, from R")
     time.plot(actual, "k.", label="x, real run")
-    time.set(xlabel="step", ylabel="state", title="Does R reproduce the run?")
-    time.legend()
+    caption(time, "Does R reproduce the run?", xlabel="step", ylabel="state")
     phase.plot(x, z, ".-")
-    phase.set(xlabel="position x", ylabel="gathered gradient z", title="How does the state spiral in?")
+    caption(phase, "How does the state spiral in?", xlabel="position x", ylabel="gathered gradient z")
     return figure
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -15,8 +15,7 @@ def run() -> Figure:
     figure, (time, plane) = panels(2)
     time.plot(found.actual[:40], ".-", label="real run")
     time.plot(found.predicted[:40], "--", label="linear model")
-    time.set(xlabel="step", ylabel="x", title="Does heavy ball converge on this convex function?")
-    time.legend(loc="lower right")
+    caption(time, "Does heavy ball converge on this convex function?", xlabel="step", ylabel="x")
     cm.certify(polyak, m=1, L=25).plot(plane)
     return figure
 

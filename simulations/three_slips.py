@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -14,13 +14,13 @@ def run(b: float = 0.01) -> Figure:
     beside("largest pole with s = (2/(1 + b))²", cm.local_rate(wrong, valley), 1.899307)
     cm.simulate(cm.HeavyBall.optimal(b, 1), valley, start, 40).plot(root, kind="error", label="right: (2/(1 + √b))²")
     cm.simulate(wrong, valley, start, 40).plot(root, kind="error", label="slip: (2/(1 + b))²")
-    root.set_title("What if the square root is dropped?")
+    caption(root, "What if the square root is dropped?")
 
     right, slow = (cm.simulate(cm.GradientDescent(s / (1 + b)), valley, start, 60) for s in (2, 1))
     beside("speed with s = 1/(1 + b), over the right one's", np.log(slow.final[1]) / np.log(right.final[1]), 0.5, 0.01)
     right.plot(half, label="right: 2/(1 + b)")
     slow.plot(half, label="slip: 1/(1 + b)")
-    half.set_title("What if the descent step is halved?")
+    caption(half, "What if the descent step is halved?")
 
     well = cm.DoubleWell(tilt=0.3)
     rest = np.roots([4, 0, -4, 0.3]).real.max()
@@ -28,7 +28,7 @@ def run(b: float = 0.01) -> Figure:
     beside("end of a run at rest in the worse well", stays.final[0], rest)
     beside("end of a run from the better well's side", leaves.final[0], rest)
     leaves.plot(wells, label="coasts into the worse well")
-    wells.set_title("Does momentum escape local minima?")
+    caption(wells, "Does momentum escape local minima?")
     return figure
 
 

@@ -1,5 +1,7 @@
 """A pole map's points, joined into curves."""
 
+import itertools
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -39,7 +41,7 @@ def branches(pole_map: PoleMap, centre: complex, radius: float) -> tuple[Array, 
 def _followed(poles: Array) -> Array:
     """Each row in the order that moves the poles least from the row before."""
     poles = poles.astype(complex)
-    for before, row in zip(poles[:-1], poles[1:], strict=True):
+    for before, row in itertools.pairwise(poles):
         distances = np.fmin(np.abs(before[:, None] - row), _FAR)
         row[:] = row[linear_sum_assignment(distances**2)[1]]
     return poles

@@ -4,6 +4,7 @@ import functools
 import io
 import math
 import os
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -17,7 +18,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.transforms import offset_copy
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Bbox, offset_copy
 
 from ctrl_momentum.checks import InputError, one_of
 from ctrl_momentum.files.output import write_files
@@ -45,12 +47,18 @@ def drawing(result: Any, ax: Axes, **options: Any) -> None:
     raise InputError(f"{type(result).__name__} has no figure; print it, or plot the result that it came from")
 
 
+@functools.singledispatch
+def figure_size(result: Any, **options: Any) -> tuple[float, float]:
+    """The inches that `result` wants at the default font. One with several panels registers its own."""
+    return SIZE
+
+
 def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw on `ax`, or on a new pyplot figure, and return the axes."""
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.figure(figsize=grown(SIZE), layout="constrained").add_subplot()
+        ax = plt.figure(figsize=grown(figure_size(result, **options)), layout="constrained").add_subplot()
     drawing(result, ax, **options)
     return ax
 
@@ -59,6 +67,59 @@ def grown(size: tuple[float, float]) -> tuple[float, float]:
     """A figure's size for the present font. It grows half as fast, so that at 20 points a figure fills a slide."""
     factor = max((1 + mpl.rcParams["font.size"] / mpl.rcParamsDefault["font.size"]) / 2, 1)
     return size[0] * factor, size[1] * factor
+
+
+def cells(ax: Axes, rows: int, columns: int, **options: Any) -> Any:
+    """Divide the place of `ax` into a grid, move it to the first cell, and return the grid."""
+    place = ax.get_subplotspec()
+    if place is None:
+        raise InputError("this figure has several panels, and these axes are in no grid; make them by plt.subplots")
+    grid = place.subgridspec(rows, columns, **options)
+    ax.set_subplotspec(grid[0])
+    return grid
+
+
+def stacked(ax: Axes, heights: tuple[float, ...]) -> list[Axes]:
+    """Panels, one under another with the same x axis, in the place of `ax`, which is the first."""
+    grid = cells(ax, len(heights), 1, height_ratios=heights)
+    panels = [ax, *(ax.figure.add_subplot(grid[row], sharex=ax) for row in range(1, len(heights)))]
+    for panel in panels:
+        panel.grid(alpha=0.3)
+        panel.tick_params(which="both", labelbottom=panel is panels[-1])
+    return panels
+
+
+class _Footprint(Artist):
+    """Nothing to see: the box that the lettering would take if the axes filled their cell.
+
+    Axes with equal scales leave part of their cell empty. The layout takes that for room to spare, and its next pass
+    pushes the title or the legend off the page.
+    """
+
+    def get_window_extent(self, renderer: Any = None) -> Bbox:
+        ax: Any = self.axes
+        cell = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+        parts = [part for part in (ax.title, ax.yaxis.label, ax.xaxis.label, ax.get_legend()) if part]
+        lettered = Bbox.union([ax.bbox, *(part.get_window_extent(renderer) for part in parts)])
+        left = cell.x0 - (ax.bbox.x0 - ax.yaxis.label.get_window_extent(renderer).x0)
+        return Bbox([[left, cell.y0 + lettered.y0 - ax.bbox.y0], [cell.x1, cell.y1 + lettered.y1 - ax.bbox.y1]])
+
+
+def equal_scales(ax: Axes) -> None:
+    """So that a circle is round."""
+    if ax.get_aspect() != 1:
+        ax.set(aspect="equal", anchor="N")
+        ax.add_artist(_Footprint()).set_clip_on(False)
+
+
+def colour_bar(ax: Axes, shaded: Any, label: str, **options: Any) -> Any:
+    """It stops short of the top, so that its last tick keeps clear of a wide title."""
+    return ax.figure.colorbar(shaded, ax=ax, label=label, shrink=0.9, panchor=(0.5, 1.0), **options)
+
+
+def bounded(values: Any) -> Any:
+    """Gaps in place of values so large that matplotlib would overflow."""
+    return np.where(np.abs(values) < 1e150, values, np.nan)
 
 
 def weight() -> float:
@@ -98,22 +159,25 @@ def room(ax: Axes) -> float:
     if place is None or figure.get_layout_engine() is None:
         return float(share * width + _MARGIN * points("medium") / 2)
     cell = place.get_topmost_subplotspec()
-    columns = cell.get_gridspec().get_width_ratios()
-    share = sum(columns[column] for column in cell.colspan) / sum(columns)
+    columns = np.asarray(cell.get_gridspec().get_width_ratios())
+    share = columns[cell.colspan].sum() / columns.sum()
     if cell is not place:
         share *= len(place.colspan) / place.get_gridspec().ncols
     return float(share * width - _MARGIN * points("medium"))
 
 
 def _wrapped(text: str, ems: float, most: int | None = None) -> list[str]:
-    """Lines of about equal length that fit in `ems`. An equation is not broken."""
-    glued, width = text.replace(" = ", "\0=\0"), max(int(ems / _CHARACTER), 12)
-    count = len(textwrap.wrap(glued, width))
-    while count > 1 and (most is None or count <= most) and len(textwrap.wrap(glued, width - 1)) == count:
+    """Lines of about equal length that fit in `ems`, broken at commas where that is possible."""
+    width = max(int(ems / _CHARACTER), 12)
+    phrases = re.split(r", (?![^(\[]*[)\]])", text)
+    glued = ", ".join(each.replace(" ", "\0") if len(each) < width else each for each in phrases)
+    wrap = functools.partial(textwrap.wrap, break_on_hyphens=False)
+    count = len(wrap(glued, width))
+    while count > 1 and (most is None or count <= most) and len(wrap(glued, width - 1)) == count:
         if width <= max(map(len, glued.split())):
             break
         width -= 1
-    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, max_lines=most, placeholder=" …")]
+    return [line.replace("\0", " ") for line in wrap(glued, width, max_lines=most, placeholder=" …")]
 
 
 def title(ax: Axes, question: str, subject: Any = "") -> None:
@@ -123,13 +187,13 @@ def title(ax: Axes, question: str, subject: Any = "") -> None:
     ax.set_title("\n".join(_wrapped(question, ems) + _wrapped(literal(subject), ems, _SUBJECT_LINES)), fontsize=size)
 
 
-def next_colour(ax: Axes) -> str:
-    """A colour that no labelled line on `ax` has yet."""
-    curves = [line for line in ax.lines if line.get_linestyle() != "None" and not str(line.get_label()).startswith("_")]
-    return CYCLE[len(curves) % len(CYCLE)]
+def extend_title(ax: Axes, remark: str) -> None:
+    """Add a line to the title."""
+    size = points(ax.title.get_fontsize())
+    ax.title.set_text("\n".join([ax.get_title(), *_wrapped(literal(remark), room(ax) / size)]))
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, str]] | None = None, **old: Any) -> None:
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]] | None = None) -> None:
     """The legend goes under the axes, where it hides nothing, in as many columns as fit."""
     if entries is None:
         entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
@@ -145,7 +209,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]] | None = None, **old:
         mpl.rcParams["xtick.major.size"] + mpl.rcParams["xtick.major.pad"] + 1.2 * _font("xtick.labelsize", "medium")
     )
     drop = ticks + mpl.rcParams["axes.labelpad"] + 1.2 * _font("axes.labelsize", "medium")
-    box = ax.legend(
+    box = ax.legend(  # type: ignore[call-overload]
         [handle for handle, _ in entries],
         labels,
         loc="upper center",
@@ -164,9 +228,15 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]] | None = None, **old:
         _make_room(ax, box.get_window_extent().height / ax.figure.bbox.height)
 
 
+def _width(line: str) -> float:
+    """In ems."""
+    font = FontProperties()
+    return float(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] / font.get_size_in_points())
+
+
 def _columns(labels: list[str], ems: float) -> int:
     """The fewest columns that give the fewest rows within `ems`."""
-    widths = np.array([_CHARACTER * max(map(len, label.split("\n"))) + _SAMPLE + _SAMPLE_GAP for label in labels])
+    widths = np.array([max(map(_width, label.split("\n"))) + _SAMPLE + _SAMPLE_GAP for label in labels])
     for rows in range(1, len(labels)):
         count = math.ceil(len(labels) / rows)
         if sum(column.max() + _COLUMN_GAP for column in np.array_split(widths, count)) - _COLUMN_GAP <= ems:
@@ -183,15 +253,14 @@ def _make_room(ax: Axes, height: float) -> None:
         ax.set_in_layout(True)
 
 
-def legend_below(ax: Axes, columns: int = 3, drop: float = 0.13) -> None:
-    legend(ax)
-
-
 def render(paint: Callable[[Axes], Any], size: tuple[float, float] = SIZE, dpi: int = 110) -> bytes:
     """A PNG of what `paint` draws, made without pyplot, so that it needs no screen and leaves no open figure."""
-    figure = Figure(figsize=grown(size), layout="constrained")
+    figure = Figure(figsize=grown(size), dpi=dpi, layout="constrained")
+    canvas, stream = FigureCanvasAgg(figure), io.BytesIO()
     paint(figure.add_subplot())
-    return _encoded(figure, "png", dpi)
+    # savefig would draw it twice, the first time only for the layout.
+    canvas.print_png(stream)
+    return stream.getvalue()
 
 
 def pixels(frames: Callable[[list[Axes]], Iterator[None]], size: tuple[float, float]) -> Iterator[Any]:
@@ -199,22 +268,16 @@ def pixels(frames: Callable[[list[Axes]], Iterator[None]], size: tuple[float, fl
     figure = Figure(figsize=grown(size), dpi=80, layout=ConstrainedLayoutEngine(w_pad=0.15))
     canvas = FigureCanvasAgg(figure)
     for _ in frames(list(figure.subplots(1, 2))):
-        # A legend under square axes takes the layout a few passes to place.
-        for _ in range(3 if figure.get_constrained_layout() else 1):
-            canvas.draw()
+        canvas.draw()
         figure.set_layout_engine("none")
         yield np.array(canvas.buffer_rgba())
-
-
-def _encoded(figure: Any, kind: str, dpi: int) -> bytes:
-    stream = io.BytesIO()
-    figure.savefig(stream, format=kind, dpi=dpi)
-    return stream.getvalue()
 
 
 def save_figure(figure: Any, path: str | os.PathLike[str], dpi: int = 130) -> Path:
     """Save a figure, or the figure of some axes, as PNG, SVG or PDF. A file of the user's own is never replaced."""
     file = Path(path)
     kind = one_of("the file's ending", file.suffix.lower(), (".png", ".svg", ".pdf"))[1:]
-    write_files({file: _encoded(figure.figure, kind, dpi)})
+    stream = io.BytesIO()
+    figure.figure.savefig(stream, format=kind, dpi=dpi)
+    write_files({file: stream.getvalue()})
     return file

@@ -8,34 +8,35 @@ from matplotlib.axes import Axes
 from ctrl_momentum.checks import one_of
 from ctrl_momentum.comparison.limit_cycle import LimitCycle
 from ctrl_momentum.comparison.oscillation import CYCLES
-from ctrl_momentum.plots.canvas import BLUE, GREY, ORANGE, RED, drawing, legend_below, literal, title
+from ctrl_momentum.plots.canvas import GREY, ORANGE, RED, SIZE, cells, drawing, figure_size
+from ctrl_momentum.plots.naming import Traits, traits_of
+from ctrl_momentum.plots.overlay import Layer, join, yes_or_no
 
 # The run is shown for this many of its last oscillations, and for no fewer steps than this.
 _OSCILLATIONS, _LEAST_STEPS = 4, 24
 
 
+@figure_size.register
+def _size(cycle: LimitCycle, kind: str = "both", **options: str) -> tuple[float, float]:
+    return (10.5, 5.0) if kind == "both" else SIZE
+
+
 @drawing.register
-def _limit_cycle(cycle: LimitCycle, ax: Axes, kind: str = "both") -> None:
-    subject = f"{cycle.method} at λ = {cycle.curvature:.4g}" + f", delay {cycle.delay}" * bool(cycle.delay)
-    run_question = f"Does the run agree? {'Yes' if cycle.agrees else 'No'}"
-    panels = {"nyquist": (_nyquist, "Where does G meet −1/N(a)?"), "run": (_run, run_question)}
-    if one_of("kind", kind, ("both", *panels)) in panels:
-        paint, question = panels[kind]
-        paint(cycle, ax)
-        title(ax, question, subject)
+def _limit_cycle(cycle: LimitCycle, ax: Axes, kind: str = "both", label: str | None = None) -> None:
+    traits = traits_of(cycle.method, curvature=cycle.curvature, delay=cycle.delay, x0=cycle.run.x[0, 0])
+    if one_of("kind", kind, ("both", "nyquist", "run")) == "run":
+        _run(cycle, ax, traits, label)
         return
-    if len(ax.figure.axes) == 1:
-        ax.figure.suptitle(literal(subject), fontsize=9, wrap=True)
-    place = ax.get_subplotspec()
-    assert place is not None
-    halves = place.subgridspec(1, 2)
-    ax.set_subplotspec(halves[0])
-    for half, (paint, question) in zip((ax, ax.figure.add_subplot(halves[1])), panels.values(), strict=True):
-        paint(cycle, half)
-        title(half, question)
+    layer = join(ax, "a describing function", "Where does G meet −1/N(a)?", traits, label)
+    kept = layer.sheet.kept
+    if kind == "both" and "run" not in kept:
+        kept["run"] = ax.figure.add_subplot(cells(ax, 1, 2, wspace=0.08 if ax.figure.get_layout_engine() else 0.4)[1])
+    _nyquist(cycle, ax, layer)
+    if kind == "both":
+        _run(cycle, kept["run"], traits, label)
 
 
-def _nyquist(cycle: LimitCycle, ax: Axes) -> None:
+def _nyquist(cycle: LimitCycle, ax: Axes, layer: Layer) -> None:
     model, function = cycle.model, cycle.model.nonlinearity
     meetings = [-1 / crossing.gain for crossing in model.sustained if crossing.frequency]
     is_relay = function.kind == "sign"
@@ -44,45 +45,49 @@ def _nyquist(cycle: LimitCycle, ax: Axes) -> None:
     # Far outside the view, a line between two points could cut across it.
     curve[np.abs(curve) > 10 * reach] = math.nan
     ax.axhline(0, color=GREY, lw=0.6)
-    ax.plot(curve.real, curve.imag, color=BLUE, label="G, the linear loop, up to π rad/step")
+    layer.plot(ax, curve.real, curve.imag, label="G, the linear loop, up to π rad/step")
     # N falls from its value at rest, infinite for a relay and otherwise 1, to 0 as the amplitude grows.
     begins = 0.0 if is_relay else -1.0
-    ax.plot(
-        [begins, -reach],
-        [0, 0],
-        color=ORANGE,
-        lw=2.5,
-        zorder=1,
-        label=f"−1/N(a) of the {function.kind}, a rising leftwards",
-    )
-    ax.plot([begins], [0], "|", color=ORANGE, ms=10, mew=2)
+    words = {"label": f"−1/N(a) of the {function.kind}, a rising leftwards", "role": "−1/N(a), a rising leftwards"}
+    # It runs on past the view, which a later result may widen.
+    layer.plot(ax, [begins, -1e3 * reach], [0, 0], color=ORANGE, lw=4, alpha=0.5, zorder=1, **words)
+    layer.plot(ax, [begins], [0], "|", color=ORANGE, ms=10, mew=2)
     if meetings:
-        ax.plot(meetings, np.zeros(len(meetings)), "o", color=RED, label="sustains a cycle")
-    ax.set(xlim=(-reach, 0.3 * reach), ylim=(-0.65 * reach, 0.65 * reach), xlabel="real part", ylabel="imaginary part")
+        layer.plot(
+            ax, meetings, np.zeros(len(meetings)), "o", color=RED, label="sustains a cycle", role="sustains a cycle"
+        )
+    layer.widen(ax, (-reach, 0.3 * reach), (-0.65 * reach, 0.65 * reach))
+    ax.set(xlabel="real part", ylabel="imaginary part")
     _plain_ticks(ax)
     ax.grid(alpha=0.3)
-    legend_below(ax, columns=1, drop=0.17)
+    layer.finish()
 
 
-def _run(cycle: LimitCycle, ax: Axes) -> None:
-    steps, x, label = cycle.run.kept_steps, cycle.run.x[:, 0], f"real run: {cycle.outcome}"
+def _run(cycle: LimitCycle, ax: Axes, traits: Traits, label: str | None) -> None:
+    layer = join(ax, "the run of a limit cycle", "Does the run agree?", traits, label)
+    layer.answer, layer.summary = yes_or_no(cycle.agrees), cycle.outcome
+    steps, x = cycle.run.kept_steps, cycle.run.x[:, 0]
     if cycle.outcome == CYCLES:
         shown = slice(-max(int(_OSCILLATIONS * cycle.observed_period), _LEAST_STEPS), None)
-        label = f"real run: {_figures(cycle.observed_amplitude, cycle.observed_period)}"
+        layer.summary = _figures(cycle.observed_amplitude, cycle.observed_period)
     else:
         moving = np.flatnonzero(np.abs(x - x[-1]) > 1e-3 * np.ptp(x))
         shown = slice(max(int(1.2 * moving.max(initial=0)), _LEAST_STEPS))
-    steps, x = steps[shown], x[shown]
-    ax.plot(steps, x, color=BLUE, marker="." if len(x) <= 120 else "", label=label)
+    # Runs end at different steps, so each is counted from where its stretch begins.
+    first = steps[shown][0]
+    steps, x = steps[shown] - first, x[shown]
+    real = "real run" + f", from step {first:,}" * bool(first)
+    layer.plot(ax, steps, x, marker="." if len(x) <= 120 else "", label=f"{real}: {layer.summary}")
     if cycle.outcome == CYCLES and 0 < cycle.amplitude < math.inf:
         band = (x.max() + x.min()) / 2 + np.array([-1, 1]) * cycle.amplitude
-        label = literal(f"predicted: {_figures(cycle.amplitude, cycle.period)}\n({cycle.source})")
-        ax.hlines(band, steps[0], steps[-1], color=RED, ls="--", lw=1.2, label=label)
+        words = f"predicted ({cycle.source}): {_figures(cycle.amplitude, cycle.period)}"
+        edges = [0, steps[-1], math.nan, 0, steps[-1]], [band[0], band[0], math.nan, band[1], band[1]]
+        layer.plot(ax, *edges, "--", color=RED, lw=1.2, label=words, role="predicted")
     ax.set(xlabel="step", ylabel="iterate")
     _plain_ticks(ax)
     ax.locator_params(axis="x", integer=True)
     ax.grid(alpha=0.3)
-    legend_below(ax, columns=1, drop=0.17)
+    layer.finish()
 
 
 def _plain_ticks(ax: Axes) -> None:

@@ -7,32 +7,32 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ctrl_momentum.linear.complex_region import ComplexRegion
-from ctrl_momentum.plots.canvas import GREY, RED, drawing, legend_below, title
+from ctrl_momentum.plots.canvas import GREY, RED, drawing, equal_scales
+from ctrl_momentum.plots.naming import traits_of
+from ctrl_momentum.plots.overlay import join, yes_or_no
+from ctrl_momentum.plots.regions import stable_region
 
 
 @drawing.register
-def _complex_region(region: ComplexRegion, ax: Axes) -> None:
-    grid, rates = (region.real, region.imaginary), np.minimum(region.rates, 2)
-    ax.set_facecolor("#e4e4e4")
-    if rates.min() < 1:
-        levels = np.unique([1 - float(f"{share * (1 - rates.min()):.2g}") for share in (0.8, 0.6, 0.4, 0.2, 0.1)])
-        bands = np.r_[rates.min() * 0.99, levels, 1]
-        filled = ax.contourf(*grid, rates, levels=np.unique(bands), cmap="Blues_r", alpha=0.8)
-        ax.figure.colorbar(filled, ax=ax, label="local rate (lower is faster)", ticks=[*levels, 1], format="%.4g")
-    if rates.min() < 1 < rates.max():
-        ax.contour(*grid, rates, levels=[1], colors="black", linewidths=1.2)
+def _complex_region(region: ComplexRegion, ax: Axes, label: str | None = None) -> None:
+    traits = traits_of(region.method, delay=region.delay)
+    layer = join(ax, "the plane of curvatures", "Are the eigenvalues where it converges?", traits, label)
+    layer.answer, layer.summary = yes_or_no(region.stable), "converges" if region.stable else "does not converge"
+    shares, edge = (0.8, 0.6, 0.4, 0.2, 0.1), "stability limit (grey is unstable)"
+    stable_region(layer, region.real, region.imaginary, region.rates, shares, "Blues_r", edge)
     ax.axhline(0, color=GREY, lw=0.6)
     ax.axvline(0, color=GREY, lw=0.6)
-    ax.plot([], [], color="black", label="stability limit (grey is unstable)")
     values = region.eigenvalues
-    ax.plot(values.real, values.imag, "o", color="black", mec="white", ms=7, zorder=4, label="eigenvalues")
+    words = {"label": "eigenvalues", "role": "eigenvalues"}
+    layer.plot(ax, values.real, values.imag, "o", color="black", mec="white", ms=7, zorder=4, **words)
     if math.isfinite(region.phase_margin):
         turn = cmath.phase(region.limit / region.weakest)
         wedge = np.r_[0, region.weakest * np.exp(1j * np.linspace(0, turn, 60)), 0]
-        ax.fill(wedge.real, wedge.imag, color=RED, alpha=0.25, lw=0)
-        ax.plot(wedge.real, wedge.imag, color=RED, lw=1.5, label=f"phase margin {region.phase_margin:.3g}°")
-    ax.set(xlim=region.real[[0, -1]], ylim=region.imaginary[[0, -1]], aspect="equal")
+        margin = f"phase margin {region.phase_margin:.3g}°"
+        layer.summary += f", {margin}"
+        if layer.is_alone:
+            layer.while_alone += ax.fill(wedge.real, wedge.imag, color=RED, alpha=0.25, lw=0)
+        layer.plot(ax, wedge.real, wedge.imag, "--", color=RED, label=margin, role="phase margin")
     ax.set(xlabel="real part of the curvature λ", ylabel="imaginary part")
-    delay = f", delay {region.delay}" if region.delay else ""
-    title(ax, f"Are the eigenvalues where it converges? {'Yes' if region.stable else 'No'}", f"{region.method}{delay}")
-    legend_below(ax, columns=2, drop=0.15)
+    equal_scales(ax)
+    layer.finish()

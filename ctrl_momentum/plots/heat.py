@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, drawing, is_geometric, legend, legend_below, title
+from ctrl_momentum.plots.canvas import RED, UNSTABLE, axis_label, colour_bar, drawing, is_geometric, weight
+from ctrl_momentum.plots.naming import traits_of
+from ctrl_momentum.plots.overlay import join, occupy
 from ctrl_momentum.results import readable
 from ctrl_momentum.sweeps.metrics import METRICS
 from ctrl_momentum.sweeps.result import Sweep
@@ -20,7 +22,7 @@ def _positions(values: Array) -> Array:
 
 
 @drawing.register
-def _sweep(sweep: Sweep, ax: Axes) -> None:
+def _sweep(sweep: Sweep, ax: Axes, label: str | None = None) -> None:
     metric, best, names = METRICS[sweep.metric], sweep.best(), list(sweep.axes)
     shown = [name for name in names if len(sweep.axes[name]) > 1][:2] or names[:1]
     # Further axes are cut at the best cell.
@@ -39,27 +41,31 @@ def _sweep(sweep: Sweep, ax: Axes) -> None:
         "ls": "",
         "label": f"best: {readable(best.value)}",
     }
-    cut = "".join(f", {name} {readable(best.settings[name])}" for name in names if name not in shown)
-    title(ax, f"Where is the {sweep.metric.replace('_', ' ')} best?", f"{sweep.method} on {sweep.problem}{cut}")
+    cut = {name: best.settings[name] for name in names if name not in shown}
+    traits = traits_of(sweep.method, **{**sweep.fixed, "problem": sweep.problem, **cut})
+    question = f"Where is the {sweep.metric.replace('_', ' ')} best?"
     positive = values[np.isfinite(values) & (values > 0)]
     logarithmic = metric.logarithmic and len(positive) > 0
     if len(shown) == 1:
-        ax.plot(places[0], np.where(np.isfinite(values), values, np.nan), ".-" if len(values) < 60 else "-", color=BLUE)
-        ax.plot(marker[0], best.value, **star)
+        layer = join(ax, f"the {metric.label} against the {axis_label(shown[0])}", question, traits, label)
+        layer.summary, layer.shows_summary = star["label"], False
+        layer.plot(ax, places[0], np.where(np.isfinite(values), values, np.nan), ".-" if len(values) < 60 else "-")
+        layer.plot(ax, marker[0], best.value, role="best", **star)
         ax.set(ylabel=metric.label, yscale="log" if logarithmic else "linear")
-        legend(ax)
     else:
+        layer = occupy(ax, "a heat map", question, traits)
         rates = sweep.predicted_rates
         rates = None if rates is None else rates[np.ix_(*picks)].reshape(values.shape)
         _colour(ax, sweep, places, values, rates, logarithmic)
-        ax.plot(*marker, **star)
-        legend_below(ax)
+        layer.plot(ax, *marker, **star)
     for name, place, axis in zip(shown, places, "xy", strict=False):
         ax.set(**{f"{axis}label": axis_label(name)})
         if sweep.axes[name].dtype.kind not in "fiu":
             ax.set(**{f"{axis}ticks": place, f"{axis}ticklabels": [axis_label(str(v)) for v in sweep.axes[name]]})
         elif is_geometric(place):
-            ax.set(**{f"{axis}scale": "log", f"{axis}lim": (place[0], place[-1])})
+            ax.set(**{f"{axis}scale": "log"})
+            layer.widen(ax, **{axis: (place[0], place[-1])})
+    layer.finish()
 
 
 def _colour(ax: Axes, sweep: Sweep, places: list[Array], values: Array, rates: Array | None, logarithmic: bool) -> None:
@@ -70,7 +76,7 @@ def _colour(ax: Axes, sweep: Sweep, places: list[Array], values: Array, rates: A
     if sweep.metric == "final_error":
         high = min(high, 100 * np.median(visible[visible > high * 1e-16])) if len(visible) else high
         low = max(low, 1e-18 * high)
-    ax.set_facecolor("#e4e4e4")
+    ax.set_facecolor(UNSTABLE)
     mesh = ax.pcolormesh(
         *places,
         np.ma.masked_array(np.clip(values, low, None), hidden).T,
@@ -78,9 +84,9 @@ def _colour(ax: Axes, sweep: Sweep, places: list[Array], values: Array, rates: A
         cmap="viridis" if metric.larger_is_better else "viridis_r",
         rasterized=True,
     )
-    ax.figure.colorbar(mesh, ax=ax, label=metric.label, extend="max")
+    colour_bar(ax, mesh, metric.label, extend="max")
     if hidden.any():
-        ax.fill([], [], color="#e4e4e4", label="unstable" if metric.predicted else "diverged or not reached")
+        ax.fill([], [], color=UNSTABLE, label="unstable" if metric.predicted else "diverged or not reached")
     if rates is not None and rates.min() < 1 < rates.max():
-        ax.contour(*places, np.minimum(rates, 10).T, levels=[1], colors=RED, linewidths=1.4)
+        ax.contour(*places, np.minimum(rates, 10).T, levels=[1], colors=RED, linewidths=1.4 * weight())
         ax.plot([], [], color=RED, label="predicted stability limit")

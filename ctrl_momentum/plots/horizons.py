@@ -6,15 +6,21 @@ from matplotlib.ticker import MaxNLocator
 
 from ctrl_momentum.horizons.api import WorstCase
 from ctrl_momentum.horizons.question import INITIAL_CONDITIONS, MEASURES
-from ctrl_momentum.plots.canvas import drawing, legend, literal, next_colour, title
+from ctrl_momentum.plots.canvas import drawing
+from ctrl_momentum.plots.naming import traits_of
+from ctrl_momentum.plots.overlay import join
 
 
 @drawing.register
 def _worst_case(worst: WorstCase, ax: Axes, label: str | None = None) -> None:
     steps, values = worst.curve
     known = np.isfinite(values)
-    name = literal(label or worst.method) + ("" if known.all() else f" (no bound found at {(~known).sum()} horizons)")
-    ax.plot(steps, np.where(known, values, np.nan), "o-", color=next_colour(ax), label=name)
+    scope = f"{worst.function_class} class, from {INITIAL_CONDITIONS[worst.initial]}"
+    conditions = {"relative_noise": worst.relative_noise, "schedule": worst.schedule is not None}
+    traits = traits_of(worst.method, m=f"{worst.m:g}", L=worst.L, scope=scope, **conditions, steps=worst.steps)
+    layer = join(ax, f"the worst {MEASURES[worst.measure]}", "How badly can it do in so many steps?", traits, label)
+    layer.summary = "" if known.all() else f"no bound found at {(~known).sum()} horizons"
+    layer.plot(ax, steps, np.where(known, values, np.nan), "o-")
     if known.any() and values[known].min() > 0:
         ax.set_yscale("log")
     ax.update_datalim([(0, 1), (worst.steps, 1)], updatey=False)
@@ -22,8 +28,4 @@ def _worst_case(worst: WorstCase, ax: Axes, label: str | None = None) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="steps", ylabel=f"worst {MEASURES[worst.measure]}")
     ax.grid(alpha=0.3)
-    subject = (
-        f"{worst.function_class} class, m = {worst.m:g}, L = {worst.L:g}, from {INITIAL_CONDITIONS[worst.initial]}"
-    )
-    title(ax, "How badly can it do in so many steps?", subject)
-    legend(ax)
+    layer.finish()

@@ -7,14 +7,16 @@ import numpy as np
 
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import readable
+from ctrl_momentum.runs.run import Run
+from ctrl_momentum.runs.source import GradientSource
 
 #: The settings behind a result, by name.
 Traits = dict[str, Any]
 _SYMBOLS = {"beta": "β", "gamma": "γ", "curvature": "λ", "kappa": "κ"}
-# These say what they are without their names.
-_BARE = ("method", "problem", "scope")
+# These say what they are without their names. A remark is too long for a legend, so only a title has it.
+_BARE = ("method", "problem", "scope", "remark")
 # These are mentioned only where nothing else tells two results apart.
-_MINOR = ("x0", "seed", "steps", "source")
+_MINOR = ("x0", "seed", "steps")
 
 
 def traits_of(method: Any, **others: Any) -> Traits:
@@ -22,6 +24,22 @@ def traits_of(method: Any, **others: Any) -> Traits:
     if isinstance(method, Method):
         return {"method": type(method).__name__, **method.parameters, **others}
     return {"method": method, **others}
+
+
+def run_traits(run: Run) -> Traits:
+    """All that a run was given."""
+    return traits_of(run.method, **conditions_traits(run.source), x0=run.x[0], steps=run.steps)
+
+
+def conditions_traits(source: GradientSource) -> Traits:
+    switches = {"schedule": source.schedule is not None, "drift": source.drift is not None}
+    amounts = {name: getattr(source, name) for name in ("delay", "noise", "batch_size", "seed")}
+    return {"problem": source.problem, **amounts, **switches}
+
+
+def without(traits: Traits, *names: str | None) -> Traits:
+    """The settings but for those that the figure varies."""
+    return {name: value for name, value in traits.items() if name not in names}
 
 
 def _phrase(name: str, value: Any) -> str:
@@ -51,7 +69,7 @@ def in_common(results: list[Traits]) -> str:
 
 def distinct_names(results: list[Traits]) -> list[str]:
     """A name for each, from the settings that differ. Results that are alike in all of them are numbered."""
-    differing = _differing(results)
+    differing = [name for name in _differing(results) if name != "remark"]
     chosen = [name for name in differing if name not in _MINOR]
 
     def count(names: list[str]) -> int:
@@ -62,5 +80,6 @@ def distinct_names(results: list[Traits]) -> list[str]:
             chosen.append(name)
     names = [_phrases(traits, chosen) or _phrases(traits, _BARE[:1]) for traits in results]
     return [
-        name if name and names.count(name) == 1 else f"{name} ({place})".strip() for place, name in enumerate(names, 1)
+        name if name and names.count(name) == 1 else f"{name or 'result'} ({place})"
+        for place, name in enumerate(names, 1)
     ]

@@ -25,9 +25,11 @@ class Sheet:
     panels: list[Axes]
     #: Clearing the axes replaces this text, which shows that the sheet is out of date.
     heading: Artist
+    #: The colours of lines that the user drew first.
+    reserved: list[str]
     layers: list["Layer"] = field(default_factory=list)
     #: What the view keeps from one result to the next, such as a colour bar.
-    kept: dict[str, Any] = field(default_factory=dict)
+    kept: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -43,6 +45,9 @@ class Layer:
     label: str | None
     colour: str
     summary: str = ""
+    #: Whether the summary labels the first line when alone, as it need not if other labels say the same.
+    shows_summary: bool = True
+    #: Follows the question in the title, when alone.
     answer: str = ""
     marks: list[tuple[Any, str, str]] = field(default_factory=list)
     #: Removed when a second result joins: fills that would hide it, for example.
@@ -55,20 +60,28 @@ class Layer:
     def plot(self, ax: Axes, *data: Any, label: str = "", role: str = "", **style: Any) -> Line2D:
         """As `ax.plot`, for one line. The first that a layer draws stands for it in the legend."""
         sizes = {name: style[name] * weight() for name in ("lw", "ms", "mew") if name in style}
-        (line,) = ax.plot(*data, **{"color": self.colour, **style, **sizes})
+        (line,) = ax.plot(*data, **({"color": self.colour} | style | sizes))
         self.add(line, label, role)
         return line
 
     def add(self, artist: Any, label: str = "", role: str = "") -> None:
         self.marks.append((artist, label, role))
 
+    def widen(self, ax: Axes, x: Any = None, y: Any = None) -> None:
+        """Set the limits to hold these spans, and those that earlier layers asked for."""
+        for name, span in (("xlim", x), ("ylim", y)):
+            if span is not None:
+                asked = self.sheet.kept.setdefault((ax, name), [])
+                asked += list(span)
+                ax.set(**{name: (min(asked), max(asked))})
+
     def finish(self) -> None:
         """Name every layer afresh, since what differs may have changed, and write the title and the legend."""
         sheet = self.sheet
         traits = [layer.traits for layer in sheet.layers]
-        if self.is_alone:
+        if self.is_alone and self.marks:
             self._label_alone()
-        else:
+        elif not self.is_alone:
             for layer, name in zip(sheet.layers, distinct_names(traits), strict=True):
                 layer._label_in_company(name)
         title(sheet.panels[0], f"{sheet.question} {self.answer * self.is_alone}".strip(), in_common(traits))
@@ -82,20 +95,22 @@ class Layer:
         legend(sheet.panels[-1], ordered + ([] if self.is_alone else _keys(sheet)))
 
     def _label_alone(self) -> None:
-        for place, (artist, label, _) in enumerate(self.marks):
-            words = (
-                [self.label, label or self.summary * all(not text for _, text, _ in self.marks)]
-                if not place
-                else [label]
-            )
-            artist.set_label(literal(": ".join(filter(None, words))) or "_")
+        (first, own, _), *others = self.marks
+        first.set_label(_entry(self.label, own or self.summary * self.shows_summary))
+        for artist, label, _ in others:
+            artist.set_label(_entry(label))
 
     def _label_in_company(self, name: str) -> None:
         while self.while_alone:
             self.while_alone.pop().remove()
         for place, (artist, _, _) in enumerate(self.marks):
             artist.set_color(self.colour)
-            artist.set_label("_" if place else literal(": ".join(filter(None, [self.label or name, self.summary]))))
+            artist.set_label("_" if place else _entry(self.label or name, self.summary))
+
+
+def _entry(*words: str | None) -> str:
+    """A legend's text. matplotlib leaves out a label that is an underscore."""
+    return literal(": ".join(filter(None, words))) or "_"
 
 
 def _keys(sheet: Sheet) -> list[tuple[Artist, str]]:
@@ -124,14 +139,13 @@ def join(
     """A new layer on `ax`. The first one sets the question, and `split` makes its panels."""
     sheet = sheet_of(ax)
     if sheet is None:
-        sheet = Sheet(view, question, split(ax) if split else [ax], ax.title)
+        reserved = [str(line.get_color()) for line in ax.lines]
+        sheet = Sheet(view, question, split(ax) if split else [ax], ax.title, reserved)
         for panel in sheet.panels:
             setattr(panel, _ATTRIBUTE, sheet)
     elif sheet.view != view:
         raise InputError(f"these axes hold {sheet.view}, so {view} cannot go on them; give it axes of its own")
-    own = {artist for layer in sheet.layers for artist, _, _ in layer.marks}
-    users = {line.get_color() for line in ax.lines if line not in own and line.get_color() in CYCLE[:-1]}
-    taken = [layer.colour for layer in sheet.layers] + list(users)
+    taken = [layer.colour for layer in sheet.layers] + sheet.reserved
     layer = Layer(sheet, traits, None if label is None else str(label), min(CYCLE, key=taken.count))
     sheet.layers.append(layer)
     return layer
@@ -140,9 +154,7 @@ def join(
 def occupy(ax: Axes, view: str, question: str, traits: Traits) -> Layer:
     """As `join`, for a figure that would hide any other."""
     if sheet := sheet_of(ax):
-        raise InputError(
-            f"these axes hold {sheet.view}, which {view} would hide; draw them side by side, on plt.subplots(1, 2)"
-        )
+        raise InputError(f"these axes already hold {sheet.view}, which {view} would hide; give it axes of its own")
     return join(ax, view, question, traits)
 
 

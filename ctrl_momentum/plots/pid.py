@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from ctrl_momentum.checks import Array, InputError, whole
 from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, RED, drawing
-from ctrl_momentum.plots.naming import traits_of
+from ctrl_momentum.plots.naming import run_traits
 from ctrl_momentum.plots.overlay import join
 from ctrl_momentum.runs.run import Run
 from ctrl_momentum.synthesis.textbook import PIDGains, pid_gains
@@ -49,7 +49,7 @@ def draw_parts(run: Run, ax: Axes, coordinate: int, label: str | None) -> None:
         )
     is_moving = np.abs(terms - terms[:, -1:]).max(axis=0) > _AT_REST * np.ptp(terms)
     steps = np.arange(len(moved))[: max(int(1.2 * np.flatnonzero(is_moving).max(initial=0)), 10)]
-    traits = traits_of(run.method, problem=run.problem, x0=run.x[0])
+    traits = run_traits(run)
     traits |= {"coordinate": str(coordinate)} if len(run.final) > 1 else {}
     layer = join(ax, "the parts of a PID controller", "What do P, I and D each add to the run?", traits, label)
     layer.summary = f"kp = {gains.kp:.3g}, ki = {gains.ki:.3g}, kd = {gains.kd:.3g}"
@@ -62,6 +62,6 @@ def draw_parts(run: Run, ax: Axes, coordinate: int, label: str | None) -> None:
     rings = steps[:: len(steps) // _MOST_RINGS | 1]
     layer.plot(ax, rings, moved[rings], "o", color="black", mfc="none", ms=5, label="real run", role="real run")
     ax.axhline(0, color=GREY, lw=0.6, zorder=0)
-    ax.set(xlabel="step", ylabel="query point's move from the start")
+    ax.set(xlabel="step", ylabel="move from the start")
     ax.grid(alpha=0.3)
     layer.finish()

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from ctrl_momentum.checks import Array, InputError, curvatures_of, positive
 from ctrl_momentum.linear.systems import damping_curve
-from ctrl_momentum.plots.canvas import RED, is_geometric, points, weight
+from ctrl_momentum.plots.canvas import RED, colour_bar, equal_scales, is_geometric, points, weight
 from ctrl_momentum.plots.naming import Traits
 from ctrl_momentum.plots.overlay import Layer, Sheet, join, sheet_of
 
@@ -28,7 +28,8 @@ def z_plane(ax: Axes, poles: Any) -> None:
     label = f"ζ = {', '.join(map(str, _DAMPING_RATIOS))}"
     ax.plot(spirals.real, spirals.imag, color=_FAINT, lw=0.7 * weight(), zorder=0, label=label)
     ax.axhline(0, color=_FAINT, lw=0.7 * weight(), zorder=0)
-    ax.set(aspect="equal", xlabel="real part", ylabel="imaginary part")
+    equal_scales(ax)
+    ax.set(xlabel="real part", ylabel="imaginary part")
     _look_at(ax, 0, _reach(np.ravel(poles)))
 
 
@@ -50,7 +51,7 @@ def _reach(poles: Array) -> float:
 
 def _look_at(ax: Axes, centre: complex, radius: float) -> None:
     ax.set(xlim=(centre.real - radius, centre.real + radius), ylim=(centre.imag - radius, centre.imag + radius))
-    ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
+    ax.locator_params(steps=[1, 2, 5, 10])
 
 
 def checked_zoom(zoom: Any) -> tuple[complex, float] | None:
@@ -113,7 +114,7 @@ def _arrow(ax: Axes, pole: complex, centre: complex, radius: float, row: int, co
     )
     for artist in (arrow, value):
         artist.set_in_layout(False)
-    (key,) = ax.plot([], [], color=colour, marker=">", ls="", label="to a pole out of view")
+    (key,) = ax.plot([], [], color=RED if colour == RED else "black", marker=">", ls="", label="to a pole out of view")
     return [arrow, value, key]
 
 
@@ -135,6 +136,6 @@ def shades(sheet: Sheet, name: str, values: Array) -> ScalarMappable:
     if "bar" in kept:
         kept["bar"].mappable.set_norm(norm)
     else:
-        kept["bar"] = ax.figure.colorbar(ScalarMappable(norm, "viridis"), ax=ax, label=name)
+        kept["bar"] = colour_bar(ax, ScalarMappable(norm, "viridis"), name)
     mappable: ScalarMappable = kept["bar"].mappable
     return mappable

@@ -166,9 +166,9 @@ def _dots(ax: Axes, values: Array, poles: Array, bar: ScalarMappable) -> None:
 
 
 def _open_loop(ax: Axes, pole_map: PoleMap, bar: ScalarMappable, colour: str, everyone: list[PoleMap]) -> None:
-    """Crosses and circles for the open loop. One that moves with the parameter is shown at both ends, in their colours."""
+    """Crosses and circles. One that moves with the parameter is shown at both ends, in their colours."""
     ends = [pole_map.values.argmin(), pole_map.values.argmax()]
-    sizes = {"ms": 8 * weight(), "mew": 1.6 * weight()}
+    sizes: dict[str, Any] = {"ms": 8 * weight(), "mew": 1.6 * weight()}
     for name, style in (("poles", _POLE), ("zeros", _ZERO)):
         first, last = _roots(pole_map, name)[ends]
         if np.isfinite([first, last]).any():

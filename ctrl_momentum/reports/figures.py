@@ -15,7 +15,7 @@ from ctrl_momentum.linear.double_loop import cascade
 from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.plots.canvas import SIZE
+from ctrl_momentum.plots.canvas import SIZE, extend_title
 from ctrl_momentum.plots.measured import draw_open_loop, draw_poles, draw_step
 
 NAMES = (
@@ -77,8 +77,7 @@ def _labelled(panel: Panel, scope: str) -> Panel:
 
     def paint(ax: Any) -> None:
         panel.paint(ax)
-        titled = next(axes for axes in (ax, *ax.figure.axes, *ax.child_axes) if axes.get_title())
-        titled.title.set_text(f"{titled.get_title()}\n({scope})")
+        extend_title(ax, f"({scope})")
 
     return panel._replace(caption=f"{scope.capitalize()}. {panel.caption}", paint=paint)
 
@@ -121,11 +120,14 @@ def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
     loops = [feedback_loop(model, curvature, delay) for curvature in dict.fromkeys((m, L))]
 
     def step_responses(ax: Any) -> None:
-        steps = max(int(loop.step_response().steps[-1]) for loop in loops)
+        # A loop that runs away does so in a few steps, which the horizon of a slow one would hide.
+        steps = max(
+            int(loop.step_response().steps[-1]) for loop in [each for each in loops if not each.stable] or loops
+        )
         for loop in loops:
             draw_step(loop, measured_at(loop.curvature), ax, steps)
 
-    yield Panel("step", "The least and the greatest curvature. The grey band is ±2 %.", step_responses)
+    yield Panel("step", "The least and the greatest curvature.", step_responses)
     if not spectrum.is_real:
         if is_quick:
             caption = "The curvatures that this setting can stabilise. The phase margin is the angle to their edge."
