@@ -5,6 +5,7 @@ from .advice.diagnosis import Diagnosis
 from .advice.log_diagnosis import LogDiagnosis, diagnose_log
 from .advice.network import NetworkAssessment, NetworkDiagnosis
 from .advice.tuning import tune
+from .algebra.api import Formulas, symbolic
 from .certificates.api import CertificateMap, certificate_map, certify
 from .certificates.certificate import Certificate, load_certificate
 from .certificates.counterexamples import Counterexample
@@ -14,11 +15,14 @@ from .comparison.ensemble import EnsembleComparison
 from .comparison.frozen import FrozenModel, frozen_model
 from .comparison.gain_schedule import GainSchedule, gain_schedule
 from .comparison.limit_cycle import LimitCycle, limit_cycle
+from .comparison.oscillator import Oscillator, continuous
 from .comparison.rows import Row
 from .comparison.side_by_side import SideBySide
 from .comparison.single_run import Comparison
 from .comparison.tracking import Tracking, track
 from .comparison.trend import Trend
+from .course.notebooks import Notebooks, write_lessons
+from .course.self_check import AnswerCheck, check_answer
 from .experiments.api import Measured, MeasuredMargins, measure
 from .experiments.observed import RateEstimate, estimate_rate, observe
 from .files.data import read_data
@@ -39,7 +43,7 @@ from .limits import (
 from .linear.complex_region import ComplexRegion, complex_region
 from .linear.double_loop import Cascade, cascade
 from .linear.frequency import FrequencyResponse
-from .linear.locus import PoleMap, pole_map
+from .linear.locus import PoleMap, PoleMaps, pole_map
 from .linear.loop import FeedbackLoop, feedback_loop
 from .linear.measures import Margins, StepInfo, StepResponse
 from .linear.rest_point import fixed_point
@@ -107,6 +111,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "AggregatedMomentum",
+    "AnswerCheck",
     "Assessment",
     "BlackBox",
     "Box",
@@ -130,6 +135,7 @@ __all__ = [
     "EnsembleComparison",
     "Extragradient",
     "FeedbackLoop",
+    "Formulas",
     "FrequencyResponse",
     "FrozenAdam",
     "FrozenModel",
@@ -162,15 +168,18 @@ __all__ = [
     "NoiseModel",
     "NoiseTradeoff",
     "NotLinearError",
+    "Notebooks",
     "Objective",
     "OptaxSGD",
     "OptimisticGradient",
+    "Oscillator",
     "PIDGains",
     "PIDOptimizer",
     "ParameterGroups",
     "ParetoFront",
     "Plane",
     "PoleMap",
+    "PoleMaps",
     "PolygonBowl",
     "Problem",
     "ProjectedMomentum",
@@ -210,8 +219,10 @@ __all__ = [
     "cascade",
     "certificate_map",
     "certify",
+    "check_answer",
     "compare",
     "complex_region",
+    "continuous",
     "cosine_decay",
     "damping_curve",
     "design",
@@ -259,11 +270,13 @@ __all__ = [
     "step_decay",
     "step_limits",
     "sweep",
+    "symbolic",
     "trace",
     "track",
     "tune",
     "warmup",
     "worst_case",
     "worst_margins",
+    "write_lessons",
     "write_report",
 ]

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from ctrl_momentum.cli import diagnose, guarantees, horizon, lab, report, sweep
+from ctrl_momentum.cli import diagnose, guarantees, horizon, lab, lessons, report, sweep
 from ctrl_momentum.cli.encoding import printable, spell_missing_characters
 from ctrl_momentum.cli.options import with_groups
 from ctrl_momentum.cli.rule_file import fault_in_rule
@@ -40,6 +40,7 @@ for command in (
     horizon.worst_case,
     guarantees.design,
     lab.lab,
+    lessons.lessons,
 ):
     app.command(cls=_Command)(with_groups(command))
 app.callback()(lambda: None)
