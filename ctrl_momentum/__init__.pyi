@@ -21,6 +21,8 @@ from .comparison.side_by_side import SideBySide
 from .comparison.single_run import Comparison
 from .comparison.tracking import Tracking, track
 from .comparison.trend import Trend
+from .course.notebooks import Notebooks, write_lessons
+from .course.self_check import AnswerCheck, check_answer
 from .experiments.api import Measured, MeasuredMargins, measure
 from .experiments.observed import RateEstimate, estimate_rate, observe
 from .files.data import read_data
@@ -41,7 +43,7 @@ from .limits import (
 from .linear.complex_region import ComplexRegion, complex_region
 from .linear.double_loop import Cascade, cascade
 from .linear.frequency import FrequencyResponse
-from .linear.locus import PoleMap, pole_map
+from .linear.locus import PoleMap, PoleMaps, pole_map
 from .linear.loop import FeedbackLoop, feedback_loop
 from .linear.measures import Margins, StepInfo, StepResponse
 from .linear.rest_point import fixed_point
@@ -109,6 +111,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "AggregatedMomentum",
+    "AnswerCheck",
     "Assessment",
     "BlackBox",
     "Box",
@@ -165,6 +168,7 @@ __all__ = [
     "NoiseModel",
     "NoiseTradeoff",
     "NotLinearError",
+    "Notebooks",
     "Objective",
     "OptaxSGD",
     "OptimisticGradient",
@@ -175,6 +179,7 @@ __all__ = [
     "ParetoFront",
     "Plane",
     "PoleMap",
+    "PoleMaps",
     "PolygonBowl",
     "Problem",
     "ProjectedMomentum",
@@ -214,6 +219,7 @@ __all__ = [
     "cascade",
     "certificate_map",
     "certify",
+    "check_answer",
     "compare",
     "complex_region",
     "continuous",
@@ -271,5 +277,6 @@ __all__ = [
     "warmup",
     "worst_case",
     "worst_margins",
+    "write_lessons",
     "write_report",
 ]
