@@ -1,6 +1,7 @@
 """Sphinx's settings for `make docs`."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import ctrl_momentum
@@ -49,6 +50,16 @@ def keep_signs_plain(_app: Any, _what: str, _name: str, _object: Any, _options: 
     lines[:end] = [_PLAIN_SIGN.sub(lambda sign: sign[1] or "\\" + sign[2], line) for line in lines[:end]]
 
 
+def link_to_notebooks(_app: Any, page: str, source: list[str]) -> None:
+    """In the repository the course links to its sources. In the site it links to the students' pages."""
+    if page == "lessons/README":
+        text = re.sub(r"\.\./\.\./ctrl_momentum/course/lessons/(.*?)\.md", r"../generated/lessons/\1.ipynb", source[0])
+        text = text.replace("The links lead to the sources, where the answers are folded away.", "")
+        source[0] = text + "\n```{toctree}\n:hidden:\n:glob:\n\n../generated/lessons/*\n```\n"
+
+
 def setup(app: Any) -> None:
+    ctrl_momentum.write_lessons(Path(app.srcdir, "generated", "lessons"), lab="../../lab/")
+    app.connect("source-read", link_to_notebooks)
     # Before napoleon, which adds markup of its own.
     app.connect("autodoc-process-docstring", keep_signs_plain, priority=400)
