@@ -34,7 +34,12 @@ if os.name == "posix":
 # The docstrings put code between single backticks.
 default_role = "literal"
 add_module_names = False
-autodoc_default_options = {"members": True, "member-order": "bysource"}
+autodoc_default_options = {
+    "members": True,
+    "undoc-members": True,
+    "exclude-members": "shown, stored",
+    "member-order": "bysource",
+}
 autodoc_typehints = "none"
 # Attributes are listed as parameters are, so one entry may describe several.
 napoleon_custom_sections = [("Attributes", "params_style")]
