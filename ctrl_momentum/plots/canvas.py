@@ -23,6 +23,7 @@ from matplotlib.transforms import Bbox, offset_copy
 
 from ctrl_momentum.checks import InputError, one_of
 from ctrl_momentum.files.output import write_files
+from ctrl_momentum.plots.ticks import plain_log_ticks
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
@@ -99,9 +100,10 @@ class _Footprint(Artist):
     def get_window_extent(self, renderer: Any = None) -> Bbox:
         ax: Any = self.axes
         cell = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-        parts = [part for part in (ax.title, ax.yaxis.label, ax.xaxis.label, ax.get_legend()) if part]
+        labels = (ax.xaxis.label, ax.yaxis.label) * ax.axison
+        parts = [part for part in (ax.title, *labels, ax.get_legend()) if part]
         lettered = Bbox.union([ax.bbox, *(part.get_window_extent(renderer) for part in parts)])
-        left = cell.x0 - (ax.bbox.x0 - ax.yaxis.label.get_window_extent(renderer).x0)
+        left = cell.x0 - (ax.bbox.x0 - ax.yaxis.label.get_window_extent(renderer).x0) * ax.axison
         return Bbox([[left, cell.y0 + lettered.y0 - ax.bbox.y0], [cell.x1, cell.y1 + lettered.y1 - ax.bbox.y1]])
 
 
@@ -114,7 +116,9 @@ def equal_scales(ax: Axes) -> None:
 
 def colour_bar(ax: Axes, shaded: Any, label: str, **options: Any) -> Any:
     """It stops short of the top, so that its last tick keeps clear of a wide title."""
-    return ax.figure.colorbar(shaded, ax=ax, label=label, shrink=0.9, panchor=(0.5, 1.0), **options)
+    bar = ax.figure.colorbar(shaded, ax=ax, label=label, shrink=0.9, panchor=(0.5, 1.0), **options)
+    plain_log_ticks(bar.ax.yaxis)
+    return bar
 
 
 def bounded(values: Any) -> Any:
@@ -184,7 +188,11 @@ def title(ax: Axes, question: str, subject: Any = "") -> None:
     """The question that the figure answers, over a line that says of what. Both wrap to the panel."""
     size = _font("axes.titlesize", "medium")
     ems = room(ax) / size
-    ax.set_title("\n".join(_wrapped(question, ems) + _wrapped(literal(subject), ems, _SUBJECT_LINES)), fontsize=size)
+    lines = _wrapped(question, ems) + _wrapped(literal(subject), ems, _SUBJECT_LINES)
+    # Left to itself, matplotlib measures every tick to place a title. Only a common exponent can be in its way.
+    ticks = ax.yaxis.get_major_formatter()
+    ticks.set_locs(list(ax.yaxis.get_majorticklocs()))
+    ax.set_title("\n".join(lines), fontsize=size, pad=0.65 * size, y=None if ticks.get_offset() else 1)
 
 
 def extend_title(ax: Axes, remark: str) -> None:
@@ -253,7 +261,7 @@ def _make_room(ax: Axes, height: float) -> None:
         ax.set_in_layout(True)
 
 
-def render(paint: Callable[[Axes], Any], size: tuple[float, float] = SIZE, dpi: int = 110) -> bytes:
+def render(paint: Callable[[Axes], Any], size: tuple[float, float] = SIZE, dpi: int = 130) -> bytes:
     """A PNG of what `paint` draws, made without pyplot, so that it needs no screen and leaves no open figure."""
     figure = Figure(figsize=grown(size), dpi=dpi, layout="constrained")
     canvas, stream = FigureCanvasAgg(figure), io.BytesIO()

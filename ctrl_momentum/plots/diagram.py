@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
 
 from ctrl_momentum.linear.double_loop import Cascade
-from ctrl_momentum.plots.canvas import BLUE, GREEN, RED, drawing, figure_size, points, room, weight
+from ctrl_momentum.plots.canvas import BLUE, GREEN, RED, drawing, equal_scales, figure_size, points, room, weight
 from ctrl_momentum.plots.naming import traits_of
 from ctrl_momentum.plots.overlay import occupy
 
@@ -38,6 +38,7 @@ def _cascade(loops: Cascade, ax: Axes) -> None:
         ax.annotate("", corners[-1], corners[-2], arrowprops=arrow)
     for x, y, text, loop in parts.labels:
         ax.text(x, y, text, ha="center", va="center", fontsize=size, color=_COLOURS[loop])
-    ax.set(xlim=parts.limits[0], ylim=parts.limits[1], aspect="equal")
+    ax.set(xlim=parts.limits[0], ylim=parts.limits[1])
+    equal_scales(ax)
     ax.set_axis_off()
     layer.finish()

@@ -1,10 +1,11 @@
 """Figures of certificates and designs."""
 
+import dataclasses
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Circle
-from matplotlib.ticker import LogFormatter
 
 from ctrl_momentum.certificates.api import CertificateMap
 from ctrl_momentum.certificates.certificate import Certificate
@@ -17,7 +18,7 @@ from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, ORANGE, RED, UNSTABLE, axis_label, drawing, equal_scales
 from ctrl_momentum.plots.frequency import mark_minus_one
-from ctrl_momentum.plots.naming import Traits, traits_of
+from ctrl_momentum.plots.naming import Traits, traits_of, without
 from ctrl_momentum.plots.overlay import Layer, join, occupy
 from ctrl_momentum.plots.runs import error_layer, path_layer
 from ctrl_momentum.results import readable
@@ -138,7 +139,8 @@ def _regions(regions: CertificateMap, ax: Axes) -> None:
 def _design(design: Design, ax: Axes, label: str | None = None) -> None:
     spec = design.specification
     # A design's parameters are its answer, and what was asked for is the better name.
-    demands = {name: value for name, value in vars(spec).items() if name not in ("function_class", "family")}
+    asked = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
+    demands = without(asked, "function_class", "family")
     traits = traits_of(type(design.method).__name__, scope=f"{spec.function_class} class", **demands)
     layer = join(ax, _RATES, "How near is the design to the limit?", traits, label)
     layer.summary = f"guaranteed {readable(design.rate)}"
@@ -170,9 +172,6 @@ def _front(front: ParetoFront, ax: Axes, label: str | None = None) -> None:
     words = "limit with no demands"
     layer.add(ax.axhline(front.designs[0].limit, color=GREY, ls=":"), words, words)
     ax.set(xlabel=prefixes[front.against] + metric.label, ylabel=prefixes["rate"] + "rate (factor per step)")
-    if metric.logarithmic:
-        ax.set_xscale("log")
-        # Within a decade the minor ticks get labels, which as powers of ten would run into each other.
-        ax.xaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
+    ax.set_xscale("log" if metric.logarithmic else "linear")
     ax.grid(alpha=0.3)
     layer.finish()

@@ -48,7 +48,7 @@ def _sweep(sweep: Sweep, ax: Axes, label: str | None = None) -> None:
     logarithmic = metric.logarithmic and len(positive) > 0
     if len(shown) == 1:
         layer = join(ax, f"the {metric.label} against the {axis_label(shown[0])}", question, traits, label)
-        layer.summary, layer.shows_summary = star["label"], False
+        layer.summary, layer.shows_summary = f"best {readable(best.value)}", False
         layer.plot(ax, places[0], np.where(np.isfinite(values), values, np.nan), ".-" if len(values) < 60 else "-")
         layer.plot(ax, marker[0], best.value, role="best", **star)
         ax.set(ylabel=metric.label, yscale="log" if logarithmic else "linear")

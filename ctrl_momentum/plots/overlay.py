@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from ctrl_momentum.checks import InputError
 from ctrl_momentum.plots.canvas import CYCLE, GREY, legend, literal, title, weight
 from ctrl_momentum.plots.naming import Traits, distinct_names, in_common
+from ctrl_momentum.plots.ticks import plain_log_ticks
 
 # The sheet is kept on its axes, so that it goes when they do.
 _ATTRIBUTE = "_ctrl_momentum_sheet"
@@ -30,6 +31,10 @@ class Sheet:
     layers: list["Layer"] = field(default_factory=list)
     #: What the view keeps from one result to the next, such as a colour bar.
     kept: dict[Any, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A pickled figure leaves its sheet behind, since a user's problem may not pickle."""
+        return type(None), ()
 
 
 @dataclass
@@ -59,8 +64,9 @@ class Layer:
 
     def plot(self, ax: Axes, *data: Any, label: str = "", role: str = "", **style: Any) -> Line2D:
         """As `ax.plot`, for one line. The first that a layer draws stands for it in the legend."""
-        sizes = {name: style[name] * weight() for name in ("lw", "ms", "mew") if name in style}
-        (line,) = ax.plot(*data, **({"color": self.colour} | style | sizes))
+        style = {name: value * weight() if name in ("lw", "ms", "mew") else value for name, value in style.items()}
+        style.setdefault("color", self.colour)
+        (line,) = ax.plot(*data, **style)
         self.add(line, label, role)
         return line
 
@@ -88,6 +94,8 @@ class Layer:
         entries: dict[Any, tuple[Artist, str]] = {}
         own = {artist for layer in sheet.layers for artist, _, _ in layer.marks}
         for panel in sheet.panels:
+            plain_log_ticks(panel.xaxis)
+            plain_log_ticks(panel.yaxis)
             for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
                 entries.setdefault(handle if handle in own else label, (handle, label))
         # The results come before the marks that they share.

@@ -12,6 +12,7 @@ from ctrl_momentum.linear.systems import damping_curve
 from ctrl_momentum.plots.canvas import RED, colour_bar, equal_scales, is_geometric, points, weight
 from ctrl_momentum.plots.naming import Traits
 from ctrl_momentum.plots.overlay import Layer, Sheet, join, sheet_of
+from ctrl_momentum.plots.ticks import plain_log_ticks
 
 # The view reaches this far from 0, at least and at most, so that the unit circle stays large.
 _LEAST_REACH, _MOST_REACH = 1.12, 1.5
@@ -99,7 +100,7 @@ def _arrow(ax: Axes, pole: complex, centre: complex, radius: float, row: int, co
     size, is_sideways = points("small"), abs(offset.real) > 2 * abs(offset.imag)
     # The value stands above an arrow that points sideways. By any other it stands on the side of the middle.
     across = (-1 if offset.real > 0 else 1) * (0.3 if is_sideways else 1.0)
-    up = 1.3 * (row + 1) if is_sideways else -np.sign(offset.imag) * 1.3 * row
+    up = 1.3 * (row + 1.4) if is_sideways else -np.sign(offset.imag) * 1.3 * row
     value = ax.annotate(
         (f"{pole.real:.3g}" + f"{pole.imag:+.3g}j" * (abs(pole.imag) > 1e-6 * abs(pole))).replace("-", "−"),
         (tip[0], tail[1]) if is_sideways else tail,
@@ -114,7 +115,9 @@ def _arrow(ax: Axes, pole: complex, centre: complex, radius: float, row: int, co
     )
     for artist in (arrow, value):
         artist.set_in_layout(False)
-    (key,) = ax.plot([], [], color=RED if colour == RED else "black", marker=">", ls="", label="to a pole out of view")
+    (key,) = ax.plot(
+        [], [], color=RED if colour == RED else "black", marker=">", ls="", label="farthest pole out of view"
+    )
     return [arrow, value, key]
 
 
@@ -135,6 +138,7 @@ def shades(sheet: Sheet, name: str, values: Array) -> ScalarMappable:
     norm = (LogNorm if is_geometric(values) else Normalize)(values.min(), values.max())
     if "bar" in kept:
         kept["bar"].mappable.set_norm(norm)
+        plain_log_ticks(kept["bar"].ax.yaxis)
     else:
         kept["bar"] = colour_bar(ax, ScalarMappable(norm, "viridis"), name)
     mappable: ScalarMappable = kept["bar"].mappable

@@ -21,6 +21,8 @@ from ctrl_momentum.runs.run import Run
 
 _DISTANCE = "distance to the minimiser"
 _MODEL = "linear model"
+# A path of more steps is pale, since its zig-zags would be a solid block.
+_LONG_PATH = 1000
 
 
 def _log_axis(ax: Axes, label: str) -> None:
@@ -71,7 +73,7 @@ def path_layer(run: Run, ax: Axes, question: str, label: str | None) -> Layer:
             'give this path axes of its own, or overlay the runs with kind="error"'
         )
     layer = join(ax, "a path over contours", question, run_traits(run), label)
-    line = layer.plot(ax, [], [], marker=".", ms=4, lw=0.9)
+    line = layer.plot(ax, [], [], marker=".", ms=4, lw=0.9, alpha=1 if len(run.x) < _LONG_PATH else 0.35)
     start = layer.plot(ax, [], [], "o", mfc="white", zorder=4, label="start", role="start")
     layer.sheet.kept.setdefault("paths", []).append((run, line, start))
     _lay_paths(layer.sheet)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from ctrl_momentum.checks import Array, one_of
 from ctrl_momentum.comparison.gain_schedule import GainSchedule
-from ctrl_momentum.plots.canvas import GREEN, ORANGE, RED, SIZE, drawing, figure_size, stacked, weight
+from ctrl_momentum.plots.canvas import GREEN, GREY, ORANGE, SIZE, drawing, figure_size, stacked, weight
 from ctrl_momentum.plots.naming import Traits, run_traits, without
 from ctrl_momentum.plots.overlay import Layer, join
 from ctrl_momentum.plots.plane import check_colour_bar, frame, join_plane, shades
@@ -16,7 +16,7 @@ from ctrl_momentum.plots.plane import check_colour_bar, frame, join_plane, shade
 _MOST_POINTS = 4000
 # The distance is shown over this many decades either way, past which float64 has nothing more to show.
 _DECADES = 17
-# The poles are drawn at these shares of the run: few enough to be seen, and by the golden ratio, to beat with no period.
+# The poles are drawn at these shares of the run: few enough to be seen. Golden steps fall in with no period.
 _POLE_SHARES = np.r_[np.arange(89) * (5**0.5 - 1) / 2 % 1, 1]
 
 
@@ -48,9 +48,8 @@ def _span(values: Array) -> str:
 
 def _panels(ax: Axes) -> list[Axes]:
     gain, phase, distance = stacked(ax, (1, 1, 1.7))
-    gain.axhline(1, color=RED, lw=0.9, label="stability limit")
+    gain.axhline(1, color=GREY, lw=0.9, label="stability limit")
     gain.set_yscale("log")
-    gain.yaxis.set_minor_formatter("")
     distance.set(yscale="log", xlabel="step")
     for panel, name in ((gain, "gain\nmargin"), (phase, "phase\nmargin (°)"), (distance, "relative\ndistance")):
         panel.set_ylabel(name, fontsize="small")
@@ -102,6 +101,8 @@ def _poles(along: GainSchedule, ax: Axes, traits: Traits, label: str | None) -> 
         rims.append((layer, ax.scatter(at.real, at.imag, size, colours, marker=marker, lw=0, zorder=3)))
         ax.plot([], [], marker, color="black", label=f"at the {name} curvature")
     for owner, dots in rims:
-        dots.set(norm=bar.norm, cmap=bar.cmap, edgecolor=owner.colour, linewidth=0 if layer.is_alone else weight())
+        dots.set(
+            norm=bar.norm, cmap=bar.cmap, edgecolor=owner.colour, linewidth=0 if layer.is_alone else 0.7 * weight()
+        )
     frame(layer.sheet)
     layer.finish()

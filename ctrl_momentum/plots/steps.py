@@ -83,8 +83,8 @@ def _curve(layer: Layer, steps: Array, x: Array, **style: Any) -> None:
         layer.plot(ax, steps, x, **style)
         return
     windows = np.array_split(np.arange(len(x)), _MOST_TURNS // 2)
-    at = np.r_[steps[0], [steps[window].mean() for window in windows], steps[-1]]
-    low, high = (np.pad([edge(x[window]) for window in windows], 1, "edge") for edge in (np.min, np.max))
+    peaks, troughs = ([window[pick(x[window])] for window in windows] for pick in (np.argmax, np.argmin))
+    at = steps[np.union1d(peaks, troughs)]
+    high, low = (np.interp(at, steps[rows], x[rows]) for rows in (peaks, troughs))
     layer.plot(ax, np.r_[at, np.nan, at], np.r_[high, np.nan, low], **{**style, "marker": ""})
-    layer.add(ax.fill_between(at, low, high, color=layer.colour, alpha=0.15, lw=0))
-    ax.fill([], [], color="black", alpha=0.15, lw=0, label="the envelope of fast swings")
+    ax.fill_between(at, low, high, color=layer.colour, alpha=0.15, lw=0, label="envelope of fast swings")

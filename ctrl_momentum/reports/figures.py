@@ -15,7 +15,7 @@ from ctrl_momentum.linear.double_loop import cascade
 from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.plots.canvas import SIZE, extend_title
+from ctrl_momentum.plots.canvas import extend_title
 from ctrl_momentum.plots.measured import draw_open_loop, draw_poles, draw_step
 
 NAMES = (
@@ -32,6 +32,8 @@ NAMES = (
     "complex-plane",
     "cascade",
 )
+# In inches. At this size, text is 10 pixels high on a phone, and three rows of figures fill a printed page.
+_SIZE = (5.4, 4.3)
 # Each point of a pole map costs the cube of the delay.
 _MAX_MAPPED_DELAY = 100
 # Each point of a mini-batch limit is a search of its own, so the curve has few, most of them where it bends.
@@ -44,7 +46,7 @@ class Panel(NamedTuple):
     name: str
     caption: str
     paint: Callable[[Any], Any]
-    size: tuple[float, float] = SIZE
+    size: tuple[float, float] = _SIZE
 
 
 def panels(assessment: Assessment) -> Iterator[Panel]:
@@ -143,6 +145,8 @@ def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
         caption = "The worse of the least and the greatest positive curvature."
         yield Panel("region", caption, _region(assessment, model, momentum).plot)
     try:
-        yield Panel("cascade", "The gains at the greatest curvature, without delay.", cascade(model, L).plot, (11, 3.9))
+        yield Panel(
+            "cascade", "The gains at the greatest curvature, without delay.", cascade(model, L).plot, (9.5, 3.4)
+        )
     except InputError:
         return

@@ -1,17 +1,10 @@
 import matplotlib as mpl
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 import ctrl_momentum as cm
 
 LOOP = cm.feedback_loop(cm.Nesterov(0.5, 0.9))
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 def labels(ax):
