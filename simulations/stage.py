@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 
 import ctrl_momentum as cm
 from ctrl_momentum.cli.encoding import spell_missing_characters
-from ctrl_momentum.plots.canvas import CYCLE, grown, legend, title
+from ctrl_momentum.plots.canvas import CYCLE, grown
+from ctrl_momentum.plots.lettering import legend, title
 
 OUTPUT = Path(os.environ.get("CTRL_MOMENTUM_OUTPUT", "output"))
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ctrl_momentum.checks import Array
+from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.linear.locus import PoleMap
 
 # A curve looks smooth with this many points, and no step longer than this share of the view's radius.
@@ -30,7 +30,11 @@ def branches(pole_map: PoleMap, centre: complex, radius: float) -> tuple[Array, 
         between = np.linspace(values[coarse], values[coarse + 1], _PARTS + 1)[1:-1].ravel()
         if not 0 < len(between) * poles.shape[1] ** 3 <= _MOST_WORK or len(values) > 2 * _MOST_VALUES:
             break
-        added = pole_map.poles_at(between)
+        try:
+            added = pole_map.poles_at(between)
+        except InputError:
+            # The parameter takes only some values, such as whole numbers.
+            break
         if added.shape[1] != poles.shape[1]:
             break
         values, order = np.unique(np.r_[values, between], return_index=True)

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from ctrl_momentum.checks import one_of
 from ctrl_momentum.comparison.limit_cycle import LimitCycle
 from ctrl_momentum.comparison.oscillation import CYCLES
-from ctrl_momentum.plots.canvas import GREY, ORANGE, RED, SIZE, cells, drawing, figure_size
+from ctrl_momentum.plots.canvas import GREY, ORANGE, RED, SIZE, drawing, figure_size
+from ctrl_momentum.plots.layout import cells
 from ctrl_momentum.plots.naming import Traits, traits_of
 from ctrl_momentum.plots.overlay import Layer, join, yes_or_no
 

@@ -5,7 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
 
 from ctrl_momentum.linear.double_loop import Cascade
-from ctrl_momentum.plots.canvas import BLUE, GREEN, RED, drawing, equal_scales, figure_size, points, room, weight
+from ctrl_momentum.plots.canvas import BLUE, GREEN, RED, drawing, figure_size, points, weight
+from ctrl_momentum.plots.layout import equal_scales, room
 from ctrl_momentum.plots.naming import traits_of
 from ctrl_momentum.plots.overlay import occupy
 

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 
 from ctrl_momentum.checks import one_of
 from ctrl_momentum.linear.frequency import FrequencyResponse
-from ctrl_momentum.plots.canvas import GREEN, GREY, RED, drawing, equal_scales, stacked
+from ctrl_momentum.plots.canvas import GREEN, GREY, RED, drawing
+from ctrl_momentum.plots.layout import equal_scales, stacked
 from ctrl_momentum.plots.naming import Traits, traits_of
 from ctrl_momentum.plots.overlay import Layer, join
 

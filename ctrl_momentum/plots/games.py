@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ctrl_momentum.linear.complex_region import ComplexRegion
-from ctrl_momentum.plots.canvas import GREY, RED, drawing, equal_scales
+from ctrl_momentum.plots.canvas import GREY, RED, drawing
+from ctrl_momentum.plots.layout import equal_scales
 from ctrl_momentum.plots.naming import traits_of
 from ctrl_momentum.plots.overlay import join, yes_or_no
 from ctrl_momentum.plots.regions import stable_region

@@ -16,8 +16,9 @@ from ctrl_momentum.checks import Array, InputError, one_of
 from ctrl_momentum.limits import rate_profile
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, ORANGE, RED, UNSTABLE, axis_label, drawing, equal_scales
+from ctrl_momentum.plots.canvas import BLUE, GREEN, GREY, ORANGE, RED, UNSTABLE, axis_label, drawing
 from ctrl_momentum.plots.frequency import mark_minus_one
+from ctrl_momentum.plots.layout import equal_scales
 from ctrl_momentum.plots.naming import Traits, traits_of, without
 from ctrl_momentum.plots.overlay import Layer, join, occupy
 from ctrl_momentum.plots.runs import error_layer, path_layer

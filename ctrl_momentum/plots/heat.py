@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.plots.canvas import RED, UNSTABLE, axis_label, colour_bar, drawing, is_geometric, weight
+from ctrl_momentum.plots.canvas import RED, UNSTABLE, axis_label, drawing, is_geometric, weight
+from ctrl_momentum.plots.layout import colour_bar
 from ctrl_momentum.plots.naming import traits_of
 from ctrl_momentum.plots.overlay import join, occupy
 from ctrl_momentum.results import readable

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ctrl_momentum.checks import InputError
-from ctrl_momentum.plots.canvas import CYCLE, GREY, legend, literal, title, weight
+from ctrl_momentum.plots.canvas import CYCLE, GREY, literal, weight
+from ctrl_momentum.plots.lettering import legend, title
 from ctrl_momentum.plots.naming import Traits, distinct_names, in_common
 from ctrl_momentum.plots.ticks import plain_log_ticks
 
@@ -100,7 +101,8 @@ class Layer:
                 entries.setdefault(handle if handle in own else label, (handle, label))
         # The results come before the marks that they share.
         ordered = sorted(entries.values(), key=lambda entry: entry[0] not in own)
-        legend(sheet.panels[-1], ordered + ([] if self.is_alone else _keys(sheet)))
+        keys = [] if self.is_alone else [(line, role) for line, role in _keys(sheet) if role not in entries]
+        legend(sheet.panels[-1], ordered + keys)
 
     def _label_alone(self) -> None:
         (first, own, _), *others = self.marks

@@ -9,7 +9,8 @@ from matplotlib.colors import LogNorm, Normalize
 
 from ctrl_momentum.checks import Array, InputError, curvatures_of, positive
 from ctrl_momentum.linear.systems import damping_curve
-from ctrl_momentum.plots.canvas import RED, colour_bar, equal_scales, is_geometric, points, weight
+from ctrl_momentum.plots.canvas import RED, is_geometric, points, weight
+from ctrl_momentum.plots.layout import colour_bar, equal_scales
 from ctrl_momentum.plots.naming import Traits
 from ctrl_momentum.plots.overlay import Layer, Sheet, join, sheet_of
 from ctrl_momentum.plots.ticks import plain_log_ticks

@@ -13,7 +13,7 @@ from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.linear.locus import PoleMap, PoleMaps
 from ctrl_momentum.linear.loop import FeedbackLoop
 from ctrl_momentum.plots.branches import branches
-from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, drawing, weight
+from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, bounded, drawing, weight
 from ctrl_momentum.plots.naming import traits_of
 from ctrl_momentum.plots.overlay import Layer, Sheet, sheet_of
 from ctrl_momentum.plots.plane import check_colour_bar, checked_zoom, frame, join_plane, shades
@@ -23,8 +23,6 @@ from ctrl_momentum.results import readable
 _DOTS = 6
 # A branch gets an arrowhead for each stretch of this share of the view's radius, unless it is under a quarter of one.
 _STRETCH = 0.6
-# A step that is still this long after refining is a pole passing through infinity.
-_JUMP = 1e3
 _ARROWHEAD = np.array([0.6, -0.5 + 0.45j, -0.25, -0.5 - 0.45j, 0.6])
 _ZERO: dict[str, Any] = {"marker": "o", "ls": "", "mfc": "none", "zorder": 4}
 _POLE: dict[str, Any] = {"marker": "x", "ls": "", "zorder": 4}
@@ -112,7 +110,7 @@ def _redraw_maps(sheet: Sheet, zoom: tuple[complex, float] | None) -> None:
         # Branches share the real axis, so the earlier ones are wider, and show on both sides of the later.
         width = weight() * (2.4 if len(maps) == 1 else np.interp(place, [0, len(maps) - 1], [3.6, 1.4]))
         colours = bar.to_rgba(values) if len(maps) == 1 else np.full(len(values), layer.colour)
-        _curves(ax, poles, colours, width)
+        _curves(ax, poles, colours, width, centre, radius)
         _arrowheads(ax, poles, colours, centre, radius)
         if len(maps) > 1 or len(values) == 1:
             _dots(ax, values, poles, bar)
@@ -124,9 +122,11 @@ def _xy(points: Array) -> Array:
     return np.stack([points.real, points.imag], axis=-1)
 
 
-def _curves(ax: Axes, poles: Array, colours: Array, width: float) -> None:
+def _curves(ax: Axes, poles: Array, colours: Array, width: float, centre: complex, radius: float) -> None:
     steps = np.stack([poles[:-1], poles[1:]], axis=-1)
-    rows, columns = np.nonzero((np.abs(steps).min(axis=-1) < _JUMP) & (np.abs(steps).max(axis=-1) < 1e100))
+    # A pole that passes through infinity comes back on the other side, and no line may join the two.
+    is_near = np.abs(steps - centre).min(axis=-1) < 1.5 * radius
+    rows, columns = np.nonzero(is_near & np.isfinite(bounded(steps)).all(axis=-1))
     segments: Any = _xy(steps[rows, columns])
     lines = LineCollection(segments, colors=list(colours[rows]), linewidths=width, capstyle="round", zorder=2)
     ax.add_collection(lines, autolim=False)

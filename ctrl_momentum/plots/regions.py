@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.plots.canvas import UNSTABLE, colour_bar
+from ctrl_momentum.plots.canvas import UNSTABLE
+from ctrl_momentum.plots.layout import colour_bar
 from ctrl_momentum.plots.overlay import Layer
 
 

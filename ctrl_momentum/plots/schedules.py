@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 
 from ctrl_momentum.checks import Array, one_of
 from ctrl_momentum.comparison.gain_schedule import GainSchedule
-from ctrl_momentum.plots.canvas import GREEN, GREY, ORANGE, SIZE, drawing, figure_size, stacked, weight
+from ctrl_momentum.plots.canvas import GREEN, GREY, ORANGE, SIZE, drawing, figure_size, weight
+from ctrl_momentum.plots.layout import stacked
 from ctrl_momentum.plots.naming import Traits, run_traits, without
 from ctrl_momentum.plots.overlay import Layer, join
 from ctrl_momentum.plots.plane import check_colour_bar, frame, join_plane, shades

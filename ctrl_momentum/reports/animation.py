@@ -14,7 +14,8 @@ from ctrl_momentum.checks import InputError, one_of, whole
 from ctrl_momentum.files.output import check_writable, write_files
 from ctrl_momentum.linear.locus import PoleMap, pole_map
 from ctrl_momentum.methods.base import Method, split_method
-from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, pixels, title
+from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, pixels
+from ctrl_momentum.plots.lettering import title
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.runs.simulation import simulate
 

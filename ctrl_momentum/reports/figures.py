@@ -15,7 +15,7 @@ from ctrl_momentum.linear.double_loop import cascade
 from ctrl_momentum.linear.locus import pole_map
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.plots.canvas import extend_title
+from ctrl_momentum.plots.lettering import extend_title
 from ctrl_momentum.plots.measured import draw_open_loop, draw_poles, draw_step
 
 NAMES = (

@@ -34,6 +34,8 @@ def flaws(figure):
         if box.overlaps(its):
             report.append(f"overlap: {one.get_text()!r} and {other.get_text()!r}")
     for ax in figure.axes:
+        if ax.get_legend() and ax.get_legend().get_window_extent().x0 < -SLACK:
+            report.append("cut off: a legend's samples")
         report += [
             f"on a panel: {text.get_text()!r}"
             for text, box in texts.items()

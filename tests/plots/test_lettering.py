@@ -28,11 +28,13 @@ def test_an_unstable_report_is_legible(size):
             assert flaws(figure) == [], panel.name
 
 
-@pytest.mark.parametrize("layout", [None, "constrained", "tight"])
+@pytest.mark.parametrize("layout", [None, "constrained", "tight", "tight afterwards"])
 def test_legends_fit_in_a_users_own_figure(layout):
-    figure, axes = plt.subplots(1, 2, figsize=(12, 5), layout=layout)
+    figure, axes = plt.subplots(1, 2, figsize=(12, 5), layout=None if layout == "tight afterwards" else layout)
     cm.pole_map(cm.HeavyBall, curvature=[0.01, 0.1, 1], step_size=0.9, beta=BETAS).plot(axes[0])
     drawn("step", axes[1])
+    if layout == "tight afterwards":
+        figure.tight_layout()
     assert flaws(figure) == []
 
 

@@ -55,6 +55,12 @@ def test_three_values_in_any_order_give_smooth_branches_on_the_true_locus(h):
     assert np.abs(steps[steps.imag != 0] - 1) == pytest.approx(h**0.5)
 
 
+def test_a_pole_that_passes_through_infinity_draws_no_line_across_the_circle():
+    # The pole is 1/(1 + λ), which for these curvatures is never within 1/2 of 0.
+    steps = segments(cm.pole_map(cm.ProximalPoint(1), np.linspace(-2.9, 0.9, 8)).plot())
+    assert (steps.real.prod(axis=1) > 0).all()
+
+
 def test_arrowheads_point_the_way_that_the_parameter_rises():
     ax = cm.pole_map(cm.GradientDescent, step_size=[2, 0.1]).plot()
     (heads,) = (each for each in ax.collections if isinstance(each, PathCollection))
