@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ctrl_momentum.checks import InputError
-from ctrl_momentum.plots.canvas import CYCLE, GREY, legend, literal, title, weight
+from ctrl_momentum.plots.canvas import CYCLE, GREY, literal, weight
+from ctrl_momentum.plots.lettering import legend, title
 from ctrl_momentum.plots.naming import Traits, distinct_names, in_common
+from ctrl_momentum.plots.ticks import plain_log_ticks
 
 # The sheet is kept on its axes, so that it goes when they do.
 _ATTRIBUTE = "_ctrl_momentum_sheet"
@@ -30,6 +32,10 @@ class Sheet:
     layers: list["Layer"] = field(default_factory=list)
     #: What the view keeps from one result to the next, such as a colour bar.
     kept: dict[Any, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A pickled figure leaves its sheet behind, since a user's problem may not pickle."""
+        return type(None), ()
 
 
 @dataclass
@@ -59,8 +65,9 @@ class Layer:
 
     def plot(self, ax: Axes, *data: Any, label: str = "", role: str = "", **style: Any) -> Line2D:
         """As `ax.plot`, for one line. The first that a layer draws stands for it in the legend."""
-        sizes = {name: style[name] * weight() for name in ("lw", "ms", "mew") if name in style}
-        (line,) = ax.plot(*data, **({"color": self.colour} | style | sizes))
+        style = {name: value * weight() if name in ("lw", "ms", "mew") else value for name, value in style.items()}
+        style.setdefault("color", self.colour)
+        (line,) = ax.plot(*data, **style)
         self.add(line, label, role)
         return line
 
@@ -88,11 +95,14 @@ class Layer:
         entries: dict[Any, tuple[Artist, str]] = {}
         own = {artist for layer in sheet.layers for artist, _, _ in layer.marks}
         for panel in sheet.panels:
+            plain_log_ticks(panel.xaxis)
+            plain_log_ticks(panel.yaxis)
             for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
                 entries.setdefault(handle if handle in own else label, (handle, label))
         # The results come before the marks that they share.
         ordered = sorted(entries.values(), key=lambda entry: entry[0] not in own)
-        legend(sheet.panels[-1], ordered + ([] if self.is_alone else _keys(sheet)))
+        keys = [] if self.is_alone else [(line, role) for line, role in _keys(sheet) if role not in entries]
+        legend(sheet.panels[-1], ordered + keys)
 
     def _label_alone(self) -> None:
         (first, own, _), *others = self.marks
