@@ -39,7 +39,7 @@ from .limits import (
 from .linear.complex_region import ComplexRegion, complex_region
 from .linear.double_loop import Cascade, cascade
 from .linear.frequency import FrequencyResponse
-from .linear.locus import PoleMap, pole_map
+from .linear.locus import PoleMap, PoleMaps, pole_map
 from .linear.loop import FeedbackLoop, feedback_loop
 from .linear.measures import Margins, StepInfo, StepResponse
 from .linear.rest_point import fixed_point
@@ -171,6 +171,7 @@ __all__ = [
     "ParetoFront",
     "Plane",
     "PoleMap",
+    "PoleMaps",
     "PolygonBowl",
     "Problem",
     "ProjectedMomentum",

@@ -23,6 +23,7 @@ class FrequencyResponse(Result):
     response: Array
     margins: Margins
     source: str = FORMULAS
+    delay: int = 0
     shown = ("method", "curvature", "margins")
     stored = ("frequency", "response", "source")
 

@@ -368,10 +368,12 @@ class FeedbackLoop(Result):
         steps = whole("steps", steps, least=1)
         iterates = self._control.step_response(steps) if self._control and steps <= MAX_RESPONSE_POINTS else None
         if iterates is not None:
-            return StepResponse(self.method, self.curvature, np.arange(steps + 1), iterates, info, PYTHON_CONTROL)
+            return StepResponse(
+                self.method, self.curvature, np.arange(steps + 1), iterates, info, PYTHON_CONTROL, self.delay
+            )
         with quietly():
             sampled = sampled_response(self._closed_steps, steps, MAX_RESPONSE_POINTS)
-        return StepResponse(self.method, self.curvature, *sampled, info)
+        return StepResponse(self.method, self.curvature, sampled[0], sampled[1], info, delay=self.delay)
 
     def frequency_response(self, points: int = 600) -> FrequencyResponse:
         """The open loop's response up to π rad/step, for Bode and Nyquist plots."""
@@ -382,7 +384,7 @@ class FeedbackLoop(Result):
         omega = np.r_[omega, np.linspace(0, math.pi, 16 * self.delay + points // 6), resonances]
         omega = np.unique(omega[omega >= slowest / 30])
         return FrequencyResponse(
-            self.method, self.curvature, omega, self.open_at(omega), self.margins, self.poles_source
+            self.method, self.curvature, omega, self.open_at(omega), self.margins, self.poles_source, self.delay
         )
 
     def open_at(self, omega: Any) -> Array:

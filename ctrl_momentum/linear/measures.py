@@ -76,5 +76,6 @@ class StepResponse(Result):
     x: Array
     info: StepInfo
     source: str = FORMULAS
+    delay: int = 0
     shown = ("method", "curvature", "info")
     stored = ("steps", "x", "source")

@@ -20,7 +20,7 @@ def _frequency(bode: FrequencyResponse, ax: Axes, kind: str = "bode", label: str
 
 
 def _traits(bode: FrequencyResponse) -> Traits:
-    return traits_of(bode.method, curvature=bode.curvature)
+    return traits_of(bode.method, curvature=bode.curvature, delay=bode.delay)
 
 
 def _margins(bode: FrequencyResponse) -> str:

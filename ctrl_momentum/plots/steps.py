@@ -34,7 +34,7 @@ def join_step(ax: Axes, question: str, traits: Traits, label: str | None) -> Lay
 
 
 def step_layer(response: StepResponse, ax: Axes, label: str | None) -> Layer:
-    info, traits = response.info, traits_of(response.method, curvature=response.curvature)
+    info, traits = response.info, traits_of(response.method, curvature=response.curvature, delay=response.delay)
     layer = join_step(ax, "How does the iterate follow a jump of the minimiser?", traits, label)
     layer.summary = "unstable" if info.overshoot == math.inf else "never settles"
     if settles := info.settling_steps < math.inf:

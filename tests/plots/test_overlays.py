@@ -43,6 +43,14 @@ def test_a_third_result_renames_the_first_two_and_a_label_stays():
     assert ax.get_title().endswith("\nstep size = 0.5, β = 0.6")
 
 
+@pytest.mark.parametrize("response", ["step_response", "frequency_response"])
+def test_responses_that_differ_only_in_their_delay_are_named_by_it(response):
+    ax = None
+    for delay in (0, 1):
+        ax = getattr(cm.feedback_loop(HEAVY.method, delay=delay), response)().plot(ax)
+    assert [text.partition(":")[0] for text, _ in entries(ax)[:2]] == ["delay = 0", "delay = 1"]
+
+
 def test_a_second_heat_map_is_refused_and_leaves_the_first_alone():
     heat = cm.sweep(cm.HeavyBall, BOWL, step_size=[0.1, 0.5, 1], beta=[0, 0.5])
     ax = heat.plot()
