@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, dataset, panels, present
+from stage import beside, caption, dataset, panels, present
 
 import ctrl_momentum as cm
 
@@ -15,9 +15,8 @@ def run() -> Figure:
         beside(f"updates to leave the bound, {label}", np.argmax(x[201:] < 1) + 1, updates)
         windup.plot(x, label=label)
     windup.axvline(200, color="grey", ls=":", label="the minimiser drops from 3 to 0")
-    windup.set(xlim=(180, 280), xlabel="step", ylabel="iterate", title="How soon does it leave the bound?")
     windup.grid(alpha=0.3)
-    windup.legend()
+    caption(windup, "How soon does it leave the bound?", xlim=(180, 280), xlabel="step", ylabel="iterate")
 
     lasso = cm.Composite(cm.LeastSquares(*dataset("diabetes")), cm.L1(1.0))
     comparison = cm.compare(cm.ProximalGradient(0.2), lasso)

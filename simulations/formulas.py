@@ -1,7 +1,7 @@
 import numpy as np
 import sympy
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -31,11 +31,8 @@ def run(s: float = 0.1, beta: float = 0.9) -> Figure:
         ax.plot(*tried[~converged].T, "x", label="a real run diverges")
         beside("share of real runs as the formula says", np.mean(converged == is_stable(*tried.T[::-1], 1)), 1)
 
-        ax.set(xlabel="momentum β", ylabel="step size × curvature, sλ")
-        ax.set_title(f"Where is {kind.__name__} stable?\n{formulas.text('stability')}", fontsize="medium")
-        ax.legend(
-            loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=2, frameon=False, fontsize="small"
-        )
+        labels = {"xlabel": "momentum β", "ylabel": "step size × curvature, sλ"}
+        caption(ax, f"Where is {kind.__name__} stable?", formulas.text("stability"), **labels)
     return figure
 
 
