@@ -5,7 +5,22 @@ import os
 import sys
 import tempfile
 
-SECTIONS = ('measuring', 'identification', 'sweeps', 'basics', 'certificates', 'horizons', 'formulas', 'saturation', 'schedules', 'diagnosis', 'networks', 'logs', 'lab', 'interfaces')
+SECTIONS = (
+    "measuring",
+    "identification",
+    "sweeps",
+    "basics",
+    "certificates",
+    "horizons",
+    "formulas",
+    "saturation",
+    "schedules",
+    "diagnosis",
+    "networks",
+    "logs",
+    "lab",
+    "interfaces",
+)
 
 
 def main() -> None:

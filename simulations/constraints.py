@@ -16,7 +16,7 @@ def run() -> Figure:
         windup.plot(x, label=label)
     windup.axvline(200, color="grey", ls=":", label="the minimiser drops from 3 to 0")
     windup.grid(alpha=0.3)
-    caption(windup, "How soon does it leave the bound?", xlim=(180, 280), xlabel="step", ylabel="iterate")
+    caption(windup, "How soon does it leave the bound?", xlim=(185, 280), xlabel="step", ylabel="iterate")
 
     lasso = cm.Composite(cm.LeastSquares(*dataset("diabetes")), cm.L1(1.0))
     comparison = cm.compare(cm.ProximalGradient(0.2), lasso)

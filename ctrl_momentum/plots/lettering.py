@@ -36,6 +36,9 @@ def _font(setting: Any, usual: str) -> float:
 
 def _wrapped(text: str, ems: float, most: int | None = None) -> list[str]:
     """Lines of about equal length that fit in `ems`, broken at commas where that is possible."""
+    if re.search(r"(?<!\\)\$", text):
+        # matplotlib cannot set mathematics that is broken over lines.
+        return [text]
     width = max(int(ems / _CHARACTER), 12)
     phrases = re.split(r", (?![^(\[]*[)\]])", text)
     glued = ", ".join(each.replace(" ", "\0") if len(each) < width else each for each in phrases)

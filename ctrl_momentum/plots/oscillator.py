@@ -26,9 +26,11 @@ def _oscillator(
     splits = {"all": _response_over_planes, "poles": _planes, "response": None}
     question = "Are the poles the oscillator's?" if one_of("kind", kind, splits) == "poles" else _QUESTION
     traits = traits_of(oscillator.method, curvature=oscillator.curvature)
-    layer = join(ax, f"an oscillator's {kind.replace('all', 'poles and response')}", question, traits, label, splits[kind])
-    layer.summary = f"mass {oscillator.mass:.3g}, damping {oscillator.damping:.3g}, stiffness {oscillator.stiffness:.3g}"
-    layer.summary += f", {oscillator.scope}" * bool(oscillator.scope)
+    layer = join(
+        ax, f"an oscillator's {kind.replace('all', 'poles and response')}", question, traits, label, splits[kind]
+    )
+    parts = (f"{name} {getattr(oscillator, name):.3g}" for name in ("mass", "damping", "stiffness"))
+    layer.summary = ", ".join(filter(None, (*parts, oscillator.scope)))
     panels = layer.sheet.panels
     if kind != "poles":
         _draw_response(layer, oscillator.response(steps), panels[0])
@@ -40,7 +42,7 @@ def _oscillator(
 
 @drawing.register
 def _response(response: OscillatorResponse, ax: Axes, label: str | None = None) -> None:
-    layer = join(ax, "an oscillator's response", _QUESTION, traits_of(response.method), label)
+    layer = join(ax, "an oscillator's response", _QUESTION, {}, label)
     layer.summary = "its oscillator"
     _draw_response(layer, response, ax)
     layer.finish()
@@ -76,7 +78,9 @@ def _z_plane(layer: Layer, oscillator: Oscillator, ax: Axes) -> None:
 
 def _poles(layer: Layer, ax: Axes, of_rule: Array, of_oscillator: Array, is_named: bool) -> None:
     ax.axhline(0, color=GREY, lw=0.5, zorder=0)
-    layer.plot(ax, of_oscillator.real, of_oscillator.imag, "o", color=RED, mfc="none", ms=10, role="the oscillator's poles")
+    layer.plot(
+        ax, of_oscillator.real, of_oscillator.imag, "o", color=RED, mfc="none", ms=10, role="the oscillator's poles"
+    )
     real = {"label": "the real rule" * is_named, "role": "the real rule"}
     layer.plot(ax, of_rule.real, of_rule.imag, "x", color=BLUE, ms=6, mew=1.6, **real)
     ax.locator_params(nbins=4)

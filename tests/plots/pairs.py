@@ -78,6 +78,7 @@ PAIRS = {
         {"m = 0.1": 0.1, "m = 0.3": 0.3},
         {},
     ),
+    "oscillator": (cm.continuous, METHODS, {}),
     "worst case": (lambda step: cm.worst_case(cm.GradientDescent(step), m=0, L=1, steps=2), STEPS, {}),
     "log": (lambda rate: cm.diagnose_log(rate ** np.arange(80)), {"(1)": 0.9, "(2)": 0.8}, {}),
 }
