@@ -10,7 +10,7 @@ import sympy
 
 from ctrl_momentum.algebra.bounded import TooLarge
 from ctrl_momentum.algebra.parameter import NeedsNumber, Parameter, exact
-from ctrl_momentum.algebra.symbols import chosen_parameters, symbol_for
+from ctrl_momentum.algebra.symbols import chosen_parameters, symbol_for, typical_values
 from ctrl_momentum.checks import InputError
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import LATE_STEP, Method, single
@@ -82,7 +82,8 @@ def _traced(
     symbols = sorted(set().union(*(part.free_symbols for part in parts if isinstance(part, sympy.Expr))), key=str)
     if len(symbols) > MOST_SYMBOLS:
         raise TooLarge(f"{kind.__name__} has {len(symbols)} symbols, and the limit is {MOST_SYMBOLS}")
-    sample = {symbol: _nudged(values.get(symbol, 0.5 - i / 32), i) for i, symbol in enumerate(symbols)}
+    typical = typical_values(symbols, parameters, values)
+    sample = {symbol: _nudged(typical[symbol], i) for i, symbol in enumerate(symbols)}
 
     def at_sample(value: Any) -> Any:
         if isinstance(value, tuple):

@@ -1,6 +1,8 @@
 """Which of a rule's parameters become symbols, and what they are called."""
 
 import dataclasses
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from ctrl_momentum.methods.base import Method, single, split_method
 
 Z, CURVATURE = sympy.symbols("z curvature")
 _USUAL_MOMENTUM = 0.9
+# The sizes that a symbol of the user's may stand for: a rate, a step, a curvature or a condition number.
+_TRIED_VALUES = (0.9, 0.1, 0.01, 3.0, 10.0, 100.0, 1000.0)
 _NOT_REAL = (int, bool, str, "int", "bool", "str")
 
 
@@ -33,6 +37,30 @@ def chosen_parameters(kind: type[Method], method: Any, held: dict[str, Any]) -> 
         if _is_real(kind, name, own.get(name)):
             values[name] = own[name]
     return parameters, values
+
+
+def typical_values(
+    symbols: list[sympy.Symbol], parameters: dict[str, Any], usual: dict[sympy.Symbol, float]
+) -> dict[sympy.Symbol, float]:
+    """A value for each symbol, which decides among a formula's roots and branches.
+
+    A user's symbol, such as κ, gets the one that brings the parameters written in it nearest to their usual ones.
+    """
+    values = {symbol: usual.get(symbol, 0.5 - place / 32) for place, symbol in enumerate(symbols)}
+    goals = [
+        (formula, usual[symbol_for(name)])
+        for name, formula in parameters.items()
+        if isinstance(formula, sympy.Expr) and symbol_for(name) in usual
+    ]
+
+    def miss(symbol: sympy.Symbol, value: float) -> float:
+        gaps = [(formula.subs(values | {symbol: value}) - goal) for formula, goal in goals]
+        return float(sum(map(abs, gaps))) if all(gap.is_real for gap in gaps) else math.inf
+
+    for symbol in symbols:
+        if symbol not in usual:
+            values[symbol] = min((values[symbol], *_TRIED_VALUES), key=functools.partial(miss, symbol))
+    return values
 
 
 def symbol_for(name: str) -> sympy.Symbol:

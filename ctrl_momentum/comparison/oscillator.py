@@ -1,6 +1,7 @@
 """A momentum rule as a mass, a damper and a spring, set against its real run."""
 
 import dataclasses
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,7 +11,8 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError, number, whole
 from ctrl_momentum.linear.exact_loop import exact_loop, mass_damper_spring
 from ctrl_momentum.linear.loop import MAX_RESPONSE_POINTS, FeedbackLoop, feedback_loop
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.base import LATE_STEP, Method
+from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State, bind
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.tracing import trace_step
 from ctrl_momentum.methods.transfer import characteristic
@@ -79,6 +81,24 @@ def _oscillator(loop: FeedbackLoop) -> "Oscillator":
     pull = curvature * sum(weight for _, weight in taps)
     drag = curvature * sum((1 - i) * weight for i, weight in taps)
     return Oscillator(loop, *map(float, (mass, damping, stiffness, pull, drag)))
+
+
+@dataclass(frozen=True)
+class _AtOneStep(Method):
+    """A rule that changes with time, told the same k at every step."""
+
+    rule: Method
+    k: int
+
+    @property
+    def states(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.rule.states
+
+    def start(self, x0: Array) -> State:
+        return self.rule.start(x0)
+
+    def update(self, state: State, gradient: Gradient, resolvent: Implicit) -> State:
+        return bind(self.rule, Oracle(gradient, resolvent))(state, self.k)
 
 
 @result
@@ -169,6 +189,13 @@ class Oscillator(Result):
         poles = self.system.poles().astype(complex)
         return poles[np.lexsort((-poles.imag, -poles.real))]
 
+    @property
+    def _rule(self) -> Method:
+        """The real rule, at the step that the oscillator is for."""
+        if not self.scope:
+            return self.method
+        return _AtOneStep(self.method, LATE_STEP if self.loop.k is None else self.loop.k)
+
     def response(self, steps: int | None = None) -> "OscillatorResponse":
         """The oscillator and the real optimizer after the minimiser jumps from 0 to 1; by default, until they settle.
 
@@ -181,7 +208,7 @@ class Oscillator(Result):
             steps = int(np.clip(1.5 * settling, 10, MAX_RESPONSE_POINTS)) if settling < np.inf else _UNSETTLED_STEPS
         steps = whole("steps", steps, least=1, most=MAX_RESPONSE_POINTS)
         bowl = Objective(lambda x: self.curvature * (x - 1), minimizer=[1.0])
-        actual = simulate(self.method, bowl, x0=[0.0], steps=steps).x[:, 0]
+        actual = simulate(self._rule, bowl, x0=[0.0], steps=steps).x[:, 0]
         per_step = 2 * max(1, _POINTS_DRAWN // (2 * steps))
         times = np.arange(per_step * (len(actual) - 1) + per_step // 2 + 1) / per_step
         with np.errstate(all="ignore"):

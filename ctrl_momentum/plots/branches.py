@@ -28,6 +28,8 @@ def branches(pole_map: PoleMap, centre: complex, radius: float) -> tuple[Array, 
         is_near = np.fmin(np.abs(poles[1:] - centre), np.abs(poles[:-1] - centre)) < 1.5 * radius + lengths
         coarse = np.flatnonzero((is_near & (lengths > _SMOOTH * radius)).any(axis=1))
         between = np.linspace(values[coarse], values[coarse + 1], _PARTS + 1)[1:-1].ravel()
+        # A branch turns a corner where two poles meet, which halving alone would cut.
+        between = np.r_[between, np.setdiff1d(pole_map.critical_values, values)]
         if not 0 < len(between) * poles.shape[1] ** 3 <= _MOST_WORK or len(values) > 2 * _MOST_VALUES:
             break
         try:

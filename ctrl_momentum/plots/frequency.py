@@ -26,7 +26,7 @@ def _traits(bode: FrequencyResponse) -> Traits:
 def _margins(bode: FrequencyResponse) -> str:
     gain = f"gain margin {bode.margins.gain:.4g}" * (not math.isnan(bode.phase_crossover))
     phase = f"phase margin {bode.margins.phase:.3g}°" * (not math.isnan(bode.margins.crossover))
-    return ", ".join(filter(None, (gain, phase))) or "no margins"
+    return ", ".join(filter(None, ("unstable" * (bode.margins.gain < 1), gain, phase))) or "no margins"
 
 
 def join_bode(ax: Axes, question: str, traits: Traits, label: str | None) -> Layer:

@@ -79,7 +79,7 @@ def _z_plane(layer: Layer, oscillator: Oscillator, ax: Axes) -> None:
 def _poles(layer: Layer, ax: Axes, of_rule: Array, of_oscillator: Array, is_named: bool) -> None:
     ax.axhline(0, color=GREY, lw=0.5, zorder=0)
     layer.plot(
-        ax, of_oscillator.real, of_oscillator.imag, "o", color=RED, mfc="none", ms=10, role="the oscillator's poles"
+        ax, of_oscillator.real, of_oscillator.imag, "s", color=RED, mfc="none", ms=10, role="the oscillator's poles"
     )
     real = {"label": "the real rule" * is_named, "role": "the real rule"}
     layer.plot(ax, of_rule.real, of_rule.imag, "x", color=BLUE, ms=6, mew=1.6, **real)

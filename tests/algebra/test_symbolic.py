@@ -272,3 +272,12 @@ def test_one_formula_that_is_too_large_leaves_the_others():
     assert formulas.matrix[1, 1] == sympy.Symbol("beta1")
     with pytest.raises(cm.InputError, match="too large to read"):
         _ = formulas.stability
+
+
+@pytest.mark.parametrize("kind", [cm.HeavyBall, cm.Nesterov])
+@pytest.mark.parametrize("momentum", ["(sqrt(kappa) - 1) / (sqrt(kappa) + 1)", "1 - 1 / kappa"])
+def test_critical_damping_takes_the_lesser_root_when_the_momentum_is_written_in_kappa(kind, momentum):
+    formula = sympy.sympify(momentum)
+    beta = float(formula.subs("kappa", 25))
+    expected = (1 - beta**0.5) ** 2 if kind is cm.HeavyBall else ((1 - beta) / (1 + beta)) ** 2
+    assert float(cm.symbolic(kind, beta=formula).critical_damping.rhs.subs("kappa", 25)) == pytest.approx(expected)

@@ -85,3 +85,8 @@ def test_the_figure_has_both_planes_and_the_response_in_the_users_font(method, c
     _, s_plane, _ = figure.axes
     assert s_plane.lines[-2].get_xdata() == pytest.approx(ball.poles.real)
     assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 16
+
+
+def test_a_frozen_oscillator_is_set_against_the_rule_frozen_at_that_step():
+    frozen = cm.continuous(cm.FISTA(0.1), k=1000).response(50)
+    assert frozen.actual == pytest.approx(cm.continuous(cm.Nesterov(0.1, 1000 / 1003)).response(50).actual)
