@@ -1,43 +1,113 @@
-"""From a slider's move to the painted views, timed in Chromium."""
+"""From a move of the mouse to the painted frame, timed in Chromium: on the local server and in the exported site."""
 
 import numpy as np
 
-from benchmarks.timing import header, row, span, timed
-from tests.lab.driving import Tab, browser, running_lab
+from benchmarks.timing import SCRATCH, header, row, span, timed
+from ctrl_momentum.lab.export import export
+from tests.lab.driving import HAS_RUNTIME, RUNTIME, Tab, browser, running_lab, static_host
 
-MOVES = """async ([name, values]) => {
-  const slider = Bokeh.documents[0].get_model_by_name(name), times = []
-  for (const value of values) {
-    const before = document.body.dataset.painted, began = performance.now()
-    slider.value = value
-    while (document.body.dataset.painted == before) await new Promise(done => setTimeout(done, 1))
-    times.push(performance.now() - began)
-    // Now and then, pause just long enough for the slow work to be under way at the next move.
-    await new Promise(done => setTimeout(done, times.length % 5 ? 10 : 160))
-  }
-  return times
+MOVES = 60
+# The clock starts at the browser's own stamp on the input. A message that is posted from an animation frame arrives
+# once that frame has been painted.
+STOPWATCH = """() => {
+  const lab = document.querySelector(".cm-lab")
+  let began, shown = lab.dataset.query
+  window.times = []
+  addEventListener("pointermove", (move) => { began = move.timeStamp }, true)
+  new MutationObserver(() => {
+    if (lab.dataset.query == shown) return
+    shown = lab.dataset.query
+    const from = began, channel = new MessageChannel()
+    channel.port1.onmessage = () => { times.push(performance.now() - from); window.wake?.() }
+    requestAnimationFrame(() => channel.port2.postMessage(0))
+  }).observe(lab, { attributeFilter: ["data-frames"] })
 }"""
+# A move that changes no setting paints nothing, and is not waited for longer than this.
+PAINTED = """(count) => new Promise((resolve) => {
+  window.wake = () => resolve(times.length)
+  times.length > count ? wake() : setTimeout(wake, 400)
+})"""
+EVERY_VIEW = "problem=valley"
+#: What is moved, on which link, and between which shares of its slider.
+CASES = [
+    ("step size, into instability", EVERY_VIEW, "step_size", (0.5, 0.98)),
+    ("momentum", EVERY_VIEW, "beta", (0.1, 0.95)),
+    ("third parameter", "method=general-momentum&step_size=0.5", "extra", (0.05, 0.9)),
+    ("condition number", EVERY_VIEW, "kappa", (0.05, 0.95)),
+    ("delay", "step_size=0.01&beta=0.5", "delay", (0.05, 0.95)),
+    ("noise", EVERY_VIEW, "noise", (0.05, 0.95)),
+    ("batch size", "problem=regression&step_size=0.1", "batch_size", (0.05, 0.95)),
+    ("a pole", EVERY_VIEW, None, None),
+    ("momentum, a lesson's three views", "preset=ringing", "beta", (0.1, 0.95)),
+    ("momentum, delay 10", "delay=10&step_size=0.005", "beta", (0.1, 0.85)),
+    ("momentum, Rosenbrock", "problem=rosenbrock&step_size=0.001", "beta", (0.1, 0.9)),
+    (
+        "step size, extragradient on the game",
+        "problem=game&method=extragradient&step_size=0.5",
+        "step_size",
+        (0.5, 0.9),
+    ),
+]
+
+
+def route(tab: Tab, slider: str | None, shares: tuple[float, float]) -> list[tuple[float, float]]:
+    if slider is None:
+        return [tab.pole_pixel(pole) for pole in (0.4 + 0.8j) * np.geomspace(1, 0.5 * np.exp(1.5j), MOVES + 1)]
+    box = tab.page.locator(f"input[name={slider}]").bounding_box()
+    # The delay has only eleven positions, so its slider goes to and fro.
+    places = np.resize(np.r_[0:10, 10:0:-1] / 10, MOVES + 1) if slider == "delay" else np.linspace(0, 1, MOVES + 1)
+    return [
+        (box["x"] + box["width"] * share, box["y"] + box["height"] / 2) for share in np.interp(places, (0, 1), shares)
+    ]
+
+
+def frame_times(tab: Tab, slider: str | None, shares: tuple[float, float]) -> np.ndarray:
+    page, (first, *places) = tab.page, route(tab, slider, shares)
+    page.mouse.move(*first)
+    page.mouse.down()
+    page.wait_for_timeout(300)
+    page.evaluate(STOPWATCH)
+    count = 0
+    for move, place in enumerate(places):
+        page.mouse.move(*place)
+        count = page.evaluate(PAINTED, count)
+        if move % 5 == 4:
+            # Just long enough for the slow figures to be under way at the next move.
+            page.wait_for_timeout(125)
+    page.mouse.up()
+    return np.array(page.evaluate("times")) / 1e3
+
+
+def measure(chromium, home: str, url: str) -> None:
+    for label, query, slider, shares in CASES:
+        tab = Tab(chromium, f"{url}?{query}")
+        if home == "exported":
+            tab.wait_until("document.body.dataset.workers == 2")
+        times = frame_times(tab, slider, shares)
+        row(home, label, len(times), *map(span, np.quantile(times, [0.5, 0.95])))
+        tab.close()
+
+
+def start_up(chromium, url: str) -> None:
+    tab = Tab(chromium)
+    first, _ = timed(lambda: (tab.page.goto(url), tab.wait_until("lab.dataset.frames > 0")))
+    rest, _ = timed(lambda: tab.wait_until("lab.dataset.frames > 1"))
+    size = sum(path.stat().st_size for path in (SCRATCH / "site").rglob("*") if path.is_file())
+    header("Exported site, with its runtime", "First frame", "Live")
+    row(f"{size / 1e6:.1f} MB", span(first), span(first + rest))
+    tab.close()
 
 
 def main() -> None:
-    header("Slider", "Window", "Page load", "Median", "95th percentile")
-    with running_lab() as url, browser() as chromium:
-        for label, query, slider, values, size in [
-            ("momentum", "", "beta", np.linspace(0.3, 0.98, 60), (1366, 768)),
-            ("momentum", "", "beta", np.linspace(0.3, 0.98, 60), (1920, 1080)),
-            ("step size, into instability", "", "step_size", np.linspace(-1, 0.7, 60), (1366, 768)),
-            ("condition number", "", "kappa", np.linspace(0.5, 3, 60), (1366, 768)),
-            ("momentum, delay 10", "delay=10&step_size=0.02", "beta", np.linspace(0.1, 0.9, 60), (1366, 768)),
-            ("momentum, mini-batches", "preset=mini-batches", "beta", np.linspace(0.1, 0.9, 60), (1366, 768)),
-            (
-                "momentum, Rosenbrock",
-                "problem=rosenbrock&step_size=0.001",
-                "beta",
-                np.linspace(0.1, 0.95, 60),
-                (1366, 768),
-            ),
-        ]:
-            load, tab = timed(lambda query=query, size=size: Tab(chromium, f"{url}?{query}", *size))
-            times = np.array(tab.page.evaluate(MOVES, [slider, values.tolist()])) / 1e3
-            row(label, f"{size[0]} × {size[1]}", span(load), *map(span, np.quantile(times, [0.5, 0.95])))
-            tab.page.close()
+    header("Home", "Moved", "Frames", "Median", "95th percentile")
+    with browser() as chromium:
+        with running_lab() as url:
+            measure(chromium, "local", url)
+        if not HAS_RUNTIME:
+            print("\nThe exported site was not timed; run `make runtime` first.")
+            return
+        export(SCRATCH / "site", runtime=RUNTIME)
+        with static_host(SCRATCH / "site") as url:
+            measure(chromium, "exported", url)
+            print()
+            start_up(chromium, url)

@@ -1,1 +1,1 @@
-"""The live lab: a Bokeh server app. Every number in it comes from the public API."""
+"""The live lab: one frame function, and one page that draws it. Every number in it comes from the public API."""

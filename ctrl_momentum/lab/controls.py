@@ -1,76 +1,70 @@
-"""The lab's widgets."""
+"""The menus and sliders: what each shows, and what its position means."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-from bokeh.models import Button, CustomJSTickFormatter, Select, Slider
+from ctrl_momentum.lab.links import Choices
+from ctrl_momentum.lab.scenes import SHAPED
+from ctrl_momentum.lab.settings import BOUNDS, FILE, OWN, PRESETS
+from ctrl_momentum.lab.study import Study
 
-from ctrl_momentum.lab.scenes import Scene
-from ctrl_momentum.lab.settings import BOUNDS, METHODS, PRESETS, Settings
-
-#: These sliders hold the value's logarithm.
+SLIDERS = ("step_size", "beta", "extra", "kappa", "delay", "noise", "batch_size")
+#: The position of these sliders is the value's logarithm.
 _LOGARITHMIC = ("step_size", "kappa")
-_EXTRA_TITLES = {"gamma": "look-ahead γ", "nu": "blend ν", "derivative": "derivative gain", None: "third parameter"}
-_STYLE = """
-:host { font-size: 0.92vw; }
-.bk-input, .bk-btn { font-size: 0.92vw; }
-.noUi-handle:focus { outline: 3px solid #0072B2; }
-"""
+_EXTRA_LABELS = {"gamma": "look-ahead γ", "nu": "blend ν", "derivative": "derivative gain", "limit": "clip at"}
+# The step's slider covers these powers of ten about 1/L.
+_STEP_POWERS = (-4, 0.8)
 
 
-class Controls:
-    """Widgets that report a user's changes to `on_change`, and can be set without reporting."""
+def value_at(name: str, position: float) -> float:
+    return float(f"{10 ** min(position, 101):.4g}") if name in _LOGARITHMIC else position
 
-    def __init__(self, problems: tuple[str, ...], on_change: Callable[..., None]) -> None:
-        self._on_change, self._shown = on_change, dict[str, Any]()
-        power = CustomJSTickFormatter(code="return String(Number((10 ** tick).toPrecision(3)))")
-        batch = CustomJSTickFormatter(code="return tick ? String(tick) : 'full'")
-        self.widgets: dict[str, Any] = {
-            "preset": Select(title="preset", options=[("", "choose…"), *((name, name) for name in PRESETS)], value=""),
-            "method": Select(title="method", options=list(METHODS)),
-            "step_size": Slider(title="step size s", start=-4, end=1, value=0, step=0.01, format=power),
-            "beta": self._slider("beta", "momentum β", 0.005, format="0.000"),
-            "extra": self._slider("extra", "", 0.01),
-            "problem": Select(title="problem", options=list(problems)),
-            "kappa": Slider(title="condition number κ", start=0, end=4, value=0, step=0.05, format=power),
-            "delay": self._slider("delay", "delay (steps)", 1),
-            "noise": self._slider("noise", "gradient noise σ", 0.01),
-            "batch_size": self._slider("batch_size", "batch size", 1, format=batch),
-        }
-        self.pin, self.copy = Button(label="Pin to compare", name="pin"), Button(label="Copy as Python", name="copy")
-        for name, widget in self.widgets.items():
-            widget.update(name=name, css_classes=[f"control-{name}"])
-            widget.on_change("value", self._reporter(name))
-        for widget in (*self.widgets.values(), self.pin, self.copy):
-            widget.update(sizing_mode="stretch_width", stylesheets=[_STYLE], margin=(5, 12))
 
-    @staticmethod
-    def _slider(name: str, title: str, step: float, **options: Any) -> Any:
-        return Slider(title=title, start=BOUNDS[name][0], end=BOUNDS[name][1], value=0, step=step, **options)
+def least_beta(study: Study) -> float:
+    """Negative momentum is offered where it helps, which is in a game."""
+    return BOUNDS["beta"][0] if study.scene.spectrum.is_game or study.settings.beta < 0 else 0.0
 
-    def _reporter(self, name: str) -> Callable[[str, Any, Any], None]:
-        def report(attribute: str, old: Any, new: Any) -> None:
-            if new != self._shown.get(name):
-                self._shown[name] = new
-                self._on_change(name, float(f"{10 ** min(new, 101):.4g}") if name in _LOGARITHMIC else new)
 
-        return report
+def _slider(study: Study, name: str, label: str, low: float, high: float, step: float, why_dead: str) -> dict[str, Any]:
+    value = getattr(study.settings, name)
+    position = math.log10(value) if name in _LOGARITHMIC else value
+    # Both ends are on the grid of steps, so that round values can be reached.
+    low, high = math.floor(min(low, position) / step + 1e-6), math.ceil(max(high, position) / step - 1e-6)
+    return {
+        "name": name,
+        "label": label,
+        "min": round(low * step, 3),
+        "max": round(high * step, 3),
+        "step": step,
+        "value": position,
+        "text": why_dead or ("full" if name == "batch_size" and not value else f"{value:.4g}"),
+        "disabled": bool(why_dead),
+    }
 
-    def show(self, settings: Settings, scene: Scene, but: str | None = None) -> None:
-        """Move the widgets to `settings`, except the one that the user is holding."""
-        widgets, (kind, extra) = self.widgets, METHODS[settings.method]
-        step, middle = math.log10(settings.step_size), -math.log10(scene.L)
-        if but != "step_size":
-            widgets["step_size"].update(start=min(middle - 4, step), end=max(middle + 0.8, step))
-        for name in widgets.keys() - {"preset", but}:
-            value = getattr(settings, name)
-            self._set(name, math.log10(value) if name in _LOGARITHMIC else value)
-        self._set("preset", next((name for name, preset in PRESETS.items() if preset == settings), ""))
-        widgets["beta"].disabled = kind.momentum_name() is None
-        widgets["extra"].update(title=_EXTRA_TITLES[extra], disabled=extra is None)
-        widgets["kappa"].disabled = settings.problem not in ("valley", "regression")
-        widgets["batch_size"].disabled = not hasattr(scene.problem, "samples")
 
-    def _set(self, name: str, value: Any) -> None:
-        self._shown[name] = self.widgets[name].value = value
+def _menu(name: str, value: str, options: dict[str, str]) -> dict[str, Any]:
+    return {"name": name, "label": name, "value": value, "options": list(options.items())}
+
+
+def controls(study: Study, choices: Choices, own_name: str) -> list[dict[str, Any]]:
+    settings, names = study.settings, study.rule.names
+    lacks = {name: "" if name in names else "none" for name in ("step_size", "beta", "extra")}
+    step_range = [math.log10(study.scene.step_scale) + power for power in _STEP_POWERS]
+    most_beta = 0.995 if settings.method == "adam" else BOUNDS["beta"][1]
+    extra = names.get("extra", "third parameter")
+    kappa = "turning over pull κ" if settings.problem == "game" else "condition number κ"
+    rows = min(getattr(study.scene.problem, "samples", math.inf), BOUNDS["batch_size"][1])
+    preset = next((name for name, preset in PRESETS.items() if preset.bare == settings.bare), "")
+    titles = {OWN: f"yours: {own_name}", FILE: study.given.name if study.given else ""}
+    return [
+        _slider(study, "step_size", "step size s", step_range[0], step_range[1], 0.01, lacks["step_size"]),
+        _slider(study, "beta", "momentum β", least_beta(study), most_beta, 0.005, lacks["beta"]),
+        _menu("preset", preset, {"": "choose…", **{name: name for name in PRESETS}}),
+        _menu("method", settings.method, {name: titles.get(name, name) for name in choices["method"]}),
+        _slider(study, "extra", _EXTRA_LABELS.get(extra, extra), 0.01 * (extra == "limit"), 2, 0.01, lacks["extra"]),
+        _menu("problem", settings.problem, {name: titles.get(name, name) for name in choices["problem"]}),
+        _slider(study, "kappa", kappa, 0, 4, 0.05, "" if settings.problem in SHAPED else "fixed"),
+        _slider(study, "delay", "delay (steps)", *BOUNDS["delay"], 1, ""),
+        _slider(study, "noise", "gradient noise σ", *BOUNDS["noise"], 0.01, ""),
+        _slider(study, "batch_size", "batch size", 0, rows, 1, "" if study.has_rows else "no rows"),
+    ]

@@ -1,7 +1,9 @@
-"""What the lab shows for one setting, as plain arrays and text."""
+"""The one frame function: from a link and an event to all that the page shows."""
 
+import contextlib
 import functools
-import math
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,190 +11,160 @@ from typing import Any
 import numpy as np
 
 import ctrl_momentum as cm
-from ctrl_momentum.lab.scenes import Scene
-from ctrl_momentum.lab.settings import Settings
+from ctrl_momentum.lab import diagram_view, map_view, pole_view, response_views, run_views
+from ctrl_momentum.lab.controls import controls
+from ctrl_momentum.lab.events import UnknownEventError, after, on_problem
+from ctrl_momentum.lab.given import Given
+from ctrl_momentum.lab.links import Choices, from_query, to_query
+from ctrl_momentum.lab.readings import labels, readings
+from ctrl_momentum.lab.rules import RULES, Rule, fault_in
+from ctrl_momentum.lab.scenes import SHAPED
+from ctrl_momentum.lab.settings import BOUNDS, FILE, OWN, PROBLEMS, VIEWS, Settings
+from ctrl_momentum.lab.study import Study
+from ctrl_momentum.lab.view import View
 
-STEPS = 150
-#: Two rows, x and y.
-Curve = Any
+_DRAWERS: dict[str, Callable[[Study], View]] = {
+    "poles": pole_view.poles,
+    "path": run_views.path,
+    "error": run_views.error,
+    "map": map_view.speed_map,
+    "step": response_views.step,
+    "gain": response_views.gain,
+    "phase": response_views.phase,
+    "nyquist": response_views.nyquist,
+    "iterate": run_views.iterate,
+    "signals": run_views.signals,
+    "diagram": diagram_view.diagram,
+}
+_PENDING = "Setting many noisy runs against the mean-square model…"
+_COMPARING = "Stable. Setting its speed against that of a safe tuning…"
+_NO_VERDICT = "No verdict here: on this problem it takes SciPy, which is not in the browser. Use Copy as Python."
 
 
-def _curve(x: Any, y: Any) -> Curve:
-    """What a browser can draw: nothing near overflow."""
-    return np.clip([x, y], -1e12, 1e12)
-
-
-def _complex(values: Any) -> Curve:
-    return _curve(np.real(values), np.imag(values))
-
-
-def _series(values: Any) -> Curve:
-    return _curve(np.arange(len(values)), values)
-
-
-def _errors(values: Any) -> Curve:
-    return _series(np.clip(values / (values[0] or 1.0), 1e-14, None))
-
-
-def _shown(value: float, unit: str = "") -> str:
-    return "–" if math.isnan(value) else "∞" if math.isinf(value) else f"{value:.4g}{unit}"
+def read_request(text: str | bytes) -> tuple[str, Any, bool]:
+    """The arguments of `Lab.frame`, from the JSON that the page sends."""
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(text):
+            case {"query": str(query), **rest}:
+                return query, rest.get("event"), bool(rest.get("complete"))
+    raise UnknownEventError("a request must be JSON, with a query")
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """One setting on its scene. `curves`, `numbers` and `sentence` are quick; `slow_figures` may be slow."""
+class Lab:
+    """The methods and problems on offer. It holds nothing of any tab: a request says all that its frame depends on.
 
-    settings: Settings
-    scene: Scene
+    `opens_with_own` says whether a link that names no method shows the user's `own`. `fault` says why there is
+    none, if theirs could not be loaded.
+    """
+
+    given: Given | None = None
+    own: Rule | None = None
+    opens_with_own: bool = True
+    fault: str = ""
+
+    def __post_init__(self) -> None:
+        if self.own and (name := self.own.names.get("beta")):
+            beta, (low, high) = getattr(self.own.template, name), BOUNDS["beta"]
+            if not low <= beta <= high:
+                raise cm.InputError(f"{name} is {beta:g}; the lab shows momenta from {low:g} to {high:g}")
 
     @cached_property
-    def method(self) -> cm.Method:
-        return self.settings.optimizer
+    def choices(self) -> Choices:
+        return {"method": (*RULES, *[OWN] * bool(self.own)), "problem": (*PROBLEMS, *[FILE] * bool(self.given))}
 
     @cached_property
-    def options(self) -> dict[str, Any]:
-        """The arguments that `simulate` and `assess` share."""
-        settings, has_rows = self.settings, hasattr(self.scene.problem, "samples")
-        start = self.scene.start_at(settings.x1, settings.x2)
-        random = {"noise": settings.noise, "batch_size": settings.batch_size if has_rows else 0}
+    def usual(self) -> Settings:
+        """What a link with no query opens."""
+        settings = on_problem(self.study(Settings()), FILE) if self.given else Settings()
+        if not (self.own and self.opens_with_own):
+            return settings
+        values = {setting: getattr(self.own.template, name) for setting, name in self.own.names.items()}
+        return settings.changed(method=OWN, **values)
+
+    def study(self, settings: Settings) -> Study:
+        return Study(settings, self.own if self.own and settings.method == OWN else RULES[settings.method], self.given)
+
+    def frame(self, query: str = "", event: Any = None, complete: bool = False) -> dict[str, Any]:
+        """All that the page shows after `event`. Slow figures are None, unless the frame is to be `complete`.
+
+        Settings that cannot be shown give way, with a notice, to those before the event, and then to the usual ones.
+        """
+        linked, notices = from_query(query, self.usual, self.choices)
+        wanted, remark, fault = linked, "", self.fault
+        with np.errstate(all="ignore"):
+            if event is not None:
+                try:
+                    wanted, remark = after(event, _kept_study(self, linked), self.choices)
+                except cm.InputError as error:
+                    notices.append(f"That cannot be done: {error}.")
+            for settings in dict.fromkeys([wanted, linked, linked.changed(pin=None), self.usual, Settings()]):
+                try:
+                    return {**self._drawn(settings, complete, remark, linked), "notices": notices, "fault": fault}
+                except (Exception, SystemExit) as error:
+                    if self.own and OWN in (settings.method, settings.pin and settings.pin.method):
+                        fault = fault or fault_in(error, self.own.file)
+                    elif isinstance(error, cm.InputError | ImportError) and settings != Settings():
+                        notices.append(f"That cannot be shown: {_reason(error)}.")
+                    else:
+                        raise
+        raise AssertionError("the plain settings can always be shown")
+
+    def _drawn(self, settings: Settings, complete: bool, remark: str, before: Settings) -> dict[str, Any]:
+        study, state = self.study(settings), to_query(settings.bare)
+        pin = settings.pin and _kept_study(self, settings.pin)
+        # Another κ is another problem, over which the pinned curves would mislead.
+        is_pin_drawn = pin and (settings.problem not in SHAPED or pin.settings.kappa == settings.kappa)
+        views = {name: _DRAWERS[name](study) for name in settings.views}
+        if remark and "poles" in views:
+            views["poles"].note = remark
+        ghosts = {name: _kept_view(pin, name) for name in views} if is_pin_drawn else {}
         return {
-            "x0": start,
-            "steps": STEPS,
-            "delay": settings.delay,
-            "seed": 0,
-            **{k: v for k, v in random.items() if v},
+            "query": to_query(settings),
+            "complete": complete,
+            **_verdict(study, complete, (before.kappa, before.delay) != (settings.kappa, settings.delay)),
+            "about": _about(study),
+            "controls": controls(study, self.choices, type(self.own.template).__name__ if self.own else ""),
+            "labels": labels(study),
+            "readings": readings(study, complete),
+            "pin": pin
+            and {
+                "summary": f"Pinned: {pin.summary}." + " Its curves return at that κ." * (not is_pin_drawn),
+                "readings": _kept_readings(pin, complete),
+            },
+            "views": [{"name": name, **view.shown(ghosts.get(name), complete, state)} for name, view in views.items()],
+            "has_more_views": len(views) < len(VIEWS),
+            "script": study.script,
         }
 
-    @property
-    def noisy(self) -> bool:
-        return "noise" in self.options or "batch_size" in self.options
 
-    @cached_property
-    def assessment(self) -> cm.Assessment:
-        """The assessment without noise, which is immediate."""
-        return cm.assess(self.method, self.scene.problem, self.options["x0"], STEPS, self.settings.delay).formulas
-
-    @cached_property
-    def run(self) -> cm.Run:
-        return cm.simulate(self.method, self.scene.problem, **self.options) if self.noisy else self.assessment.run
-
-    @cached_property
-    def loops(self) -> list[cm.FeedbackLoop]:
-        """The loops at the least and the greatest curvature."""
-        return [cm.feedback_loop(self.method, c, self.settings.delay).formulas for c in (self.scene.m, self.scene.L)]
-
-    @cached_property
-    def cascade(self) -> cm.Cascade | None:
-        try:
-            return cm.cascade(self.method, self.scene.L)
-        except cm.InputError:
-            return None
-
-    @cached_property
-    def curves(self) -> dict[str, Curve]:
-        flat, steep = self.loops
-        comparison, response = self.assessment.comparison, steep.frequency_response(160)
-        assert comparison is not None
-        locus = cm.pole_map(self.method, self.scene.L * np.linspace(0, 1.15, 70) ** 2, self.settings.delay)
-        frequency = np.log10(response.frequency)
-        curves = {
-            "flat_poles": _complex(flat.poles),
-            "steep_poles": _complex(steep.poles),
-            "zeros": _complex(steep.zeros),
-            "locus": _complex(locus.poles.ravel()),
-            "path": _curve(*self.scene.drawn(self.run.x).T),
-            "start": _curve(*self.scene.drawn(self.run.x[:1]).T),
-            "actual": _errors(self.run.errors),
-            "predicted": _errors(comparison.predicted_errors),
-            "flat_step": _series(flat.step_response(100).x),
-            "steep_step": _series(steep.step_response(100).x),
-            "gain": _curve(frequency, response.decibels),
-            "phase": _curve(frequency, response.degrees),
-            "nyquist": _complex(response.response),
-            "setting": _curve([self.settings.step_size], [self.method.parameters.get("beta", 0.0)]),
-            **self._margin_marks(response),
-        }
-        signals = self.cascade.signals(self.scene.problem, self.run.query[:61]) if self.cascade else {}
-        speeds = np.array(
-            [signals[name] @ self.scene.view.basis[:, -1] if signals else [] for name in ("command", "velocity")]
-        )
-        command, velocity = speeds / (np.abs(speeds).max(initial=0) or 1)
-        return {**curves, "command": _series(command), "velocity": _series(velocity)}
-
-    def _margin_marks(self, response: cm.FrequencyResponse) -> dict[str, Curve]:
-        marks = {}
-        for name, at, values, level in (
-            ("gain", response.phase_crossover, response.decibels, 0),
-            ("phase", response.margins.crossover, response.degrees, -180),
-        ):
-            marks[f"{name}_margin"] = _curve(np.log10([at, at]), [np.interp(at, response.frequency, values), level])
-            marks[f"{name}_point"] = _complex([np.interp(at, response.frequency, response.response)])
-        return marks
-
-    @cached_property
-    def numbers(self) -> dict[str, str]:
-        assessment = self.assessment
-        return {
-            "Local rate": _shown(assessment.predicted_rate),
-            "Observed rate": _shown(math.nan if self.noisy else assessment.observed_rate),
-            "Gain margin": _shown(assessment.gain_margin, "×"),
-            "Phase margin": _shown(assessment.phase_margin, "°"),
-            "Delay margin": _shown(assessment.delay_margin, " steps"),
-            "Final distance": _shown(float(self.run.errors[-1])),
-        }
-
-    @property
-    def sentence(self) -> str:
-        return self.assessment.headline
-
-    @property
-    def script(self) -> str:
-        """A program that prints the numbers on show."""
-        quiet = f"x0, steps={STEPS}, delay={self.settings.delay}"
-        random = "".join(f", {name}={self.options[name]!r}" for name in ("noise", "batch_size") if name in self.options)
-        start = self.options["x0"].tolist() if self.settings.x1 is not None or len(self.scene.start) < 3 else None
-        return f"""import numpy as np
-import ctrl_momentum as cm
-
-{self.scene.code}
-method = cm.{self.method!r}
-x0 = {start}
-found = cm.assess(method, problem, {quiet})
-run = cm.simulate(method, problem, {quiet}{random}, seed=0)
-print(found)
-print("final distance", run.errors[-1])
-"""
-
-    def computed(self) -> "Frame":
-        """This frame, once its quick parts are known to work."""
-        _ = self.curves, self.numbers, self.sentence
-        return self
-
-    def slow_figures(self) -> dict[str, Any]:
-        """The certificate; and with noise, the verdict and the prediction that take it into account."""
-        assessment = (
-            cm.assess(self.method, self.scene.problem, **self.options).formulas if self.noisy else self.assessment
-        )
-        certificate, later = assessment.certificate, {"sentence": assessment.headline}
-        proved = (
-            "–" if certificate is None else {"counterexample": "none: it can fail"}.get(certificate.status, "unknown")
-        )
-        later["certified"] = _shown(certificate.rate) if certificate and certificate.rate else proved
-        return {**later, "predicted": _errors(assessment.ensemble.predicted**0.5)} if assessment.ensemble else later
-
-    @property
-    def map_key(self) -> tuple[Any, ...]:
-        """What the (s, β) map depends on."""
-        method = cm.HeavyBall(1, 0) if self.method.momentum_name() is None else self.method
-        return method.replace(step_size=1e-6 / self.scene.L, beta=0.0), self.scene.m, self.scene.L, self.settings.delay
+# A pin, and the setting that a drag began from, are asked for again with every frame.
+_kept_study = functools.lru_cache(32)(Lab.study)
+_kept_readings = functools.lru_cache(32)(readings)
 
 
-@functools.lru_cache(64)
-def rate_map(method: cm.Method, m: float, L: float, delay: int) -> dict[str, Any]:
-    """The steps for each tenfold fall over (s, β), as an image; NaN where it is unstable."""
-    top = cm.stability_region(method, [m, L], delay).step_sizes[-1]
-    cells = (np.arange(120) + 0.5) / 120
-    rates = cm.sweep(method, [m, L], beta=cells, step_size=top * cells, delay=delay).values
-    with np.errstate(all="ignore"):
-        image = np.where(rates < 1, -1 / np.log10(rates), np.nan).astype(np.float32)
-    return {"image": [image], "width": [top]}
+@functools.lru_cache(128)
+def _kept_view(study: Study, name: str) -> View:
+    return _DRAWERS[name](study)
+
+
+def _reason(error: BaseException) -> str:
+    return f"it takes {error.name}, which is not in the browser" if isinstance(error, ImportError) else str(error)
+
+
+def _verdict(study: Study, complete: bool, has_new_loop: bool) -> dict[str, str]:
+    """Whether a calm setting is sluggish takes a search for a safe tuning, once for each κ and delay."""
+    if study.is_noisy and not complete:
+        return {"sentence": _PENDING, "tone": "pending"}
+    try:
+        tone = {True: "stable", False: "unstable", None: "unknown"}[study.assessment.stable]
+        if has_new_loop and not complete and study.assessment.stable and not study.assessment.ringing:
+            return {"sentence": _COMPARING, "tone": tone}
+        return {"sentence": study.assessment.headline, "tone": tone}
+    except ImportError:
+        return {"sentence": _NO_VERDICT, "tone": "unknown"}
+
+
+def _about(study: Study) -> str:
+    scope = study.assessment.scope
+    return study.scene.description + f" Poles and margins: {scope}." * bool(scope)

@@ -1,27 +1,18 @@
-"""The state of one browser tab, its presets, and its form in the URL."""
+"""The state of the page, and its presets."""
 
 import dataclasses
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode
 
 import ctrl_momentum as cm
 
-#: Each method's class, and the name of its third parameter.
-METHODS: dict[str, tuple[type[cm.Method], str | None]] = {
-    "gradient-descent": (cm.GradientDescent, None),
-    "heavy-ball": (cm.HeavyBall, None),
-    "nesterov": (cm.Nesterov, None),
-    "general-momentum": (cm.GeneralMomentum, "gamma"),
-    "quasi-hyperbolic": (cm.QuasiHyperbolic, "nu"),
-    "pid": (cm.PIDOptimizer, "derivative"),
-}
-PROBLEMS = ("valley", "regression", "rosenbrock", "double-well", "cycle-trap")
+PROBLEMS = ("valley", "regression", "rosenbrock", "double-well", "cycle-trap", "game")
+VIEWS = ("poles", "path", "error", "map", "step", "gain", "phase", "nyquist", "iterate", "signals", "diagram")
+#: The names under which the user's own method and problem are offered.
+OWN, FILE = "own", "file"
 BOUNDS = {
     "step_size": (1e-100, 1e100),
-    "beta": (0.0, 1.05),
+    "beta": (-1.0, 1.05),
     "extra": (0.0, 2.0),
     "kappa": (1.0, 1e4),
     "delay": (0, 10),
@@ -47,6 +38,8 @@ class Settings:
     batch_size: int = 0
     x1: float | None = None
     x2: float | None = None
+    views: tuple[str, ...] = VIEWS
+    pin: "Settings | None" = None
 
     def changed(self, **changes: Any) -> "Settings":
         """A copy with each number brought within its bounds."""
@@ -58,58 +51,39 @@ class Settings:
 
     def tuned_as(self, method: cm.Method) -> "Settings":
         """A copy with this method's step size and momentum."""
-        return self.changed(
-            **{name: value for name, value in method.parameters.items() if name in ("step_size", "beta")}
-        )
+        roles = {"step_size": method.step_name(), "beta": method.momentum_name()}
+        return self.changed(**{role: getattr(method, name) for role, name in roles.items() if name})
 
     @property
-    def optimizer(self) -> cm.Method:
-        kind, extra = METHODS[self.method]
-        values = {"step_size": self.step_size, "beta": self.beta, extra: self.extra}
-        return kind(**{name: values[name] for name in kind.parameter_names()})
-
-    @property
-    def query(self) -> str:
-        return urlencode({name: value for name, value in dataclasses.asdict(self).items() if value is not None})
+    def bare(self) -> "Settings":
+        """What the numbers depend on: these settings without the pin and the choice of views."""
+        return dataclasses.replace(self, views=VIEWS, pin=None)
 
 
-def _valley(kappa: float, method: cm.Method, **changes: Any) -> Settings:
-    name = next(name for name, (kind, _) in METHODS.items() if kind is type(method))
-    return Settings(name, kappa=kappa, **changes).tuned_as(method)
+def _preset(name: str, method: cm.Method, views: str, **changes: Any) -> Settings:
+    return Settings(name, views=tuple(views.split()), **changes).tuned_as(method)
 
 
 PRESETS = {
-    "zig-zag": _valley(10.0, cm.GradientDescent.optimal(0.1, 1), x1=0.1, x2=1.0),
-    "integral-control": _valley(4.0, cm.GradientDescent(0.5)),
-    "ringing": _valley(4.0, cm.HeavyBall(0.2, 0.9)),
-    "critical-damping": _valley(25.0, cm.HeavyBall.robust(0.04, 1, rate=0.8)),
-    "polyak": _valley(100.0, cm.HeavyBall.optimal(0.01, 1)),
-    "double-loop": _valley(1.0, cm.HeavyBall(0.01, 0.81)),
-    "edge": _valley(25.0, cm.HeavyBall(3.79, 0.9)),
-    "delay": _valley(4.0, cm.HeavyBall(0.08, 0.9), delay=1),
-    "nesterov": _valley(25.0, cm.Nesterov(0.5, 0.9)),
-    "mini-batches": _valley(10.0, cm.HeavyBall(0.1, 0.8), problem="regression", batch_size=4),
-    "3-cycle": Settings(problem="cycle-trap").tuned_as(cm.HeavyBall.optimal(1, 25)),
+    "zig-zag": _preset(
+        "gradient-descent", cm.GradientDescent.optimal(0.1, 1), "path error poles", kappa=10.0, x1=0.1, x2=1.0
+    ),
+    "integral-control": _preset("gradient-descent", cm.GradientDescent(0.5), "poles step error", kappa=4.0),
+    "ringing": _preset("heavy-ball", cm.HeavyBall(0.2, 0.9), "poles step error", kappa=4.0),
+    "critical-damping": _preset("heavy-ball", cm.HeavyBall.robust(0.04, 1, rate=0.8), "poles step error"),
+    "polyak": _preset("heavy-ball", cm.HeavyBall.optimal(0.01, 1), "map poles error", kappa=100.0),
+    "double-loop": _preset("heavy-ball", cm.HeavyBall(0.01, 0.81), "signals step diagram", kappa=1.0),
+    "edge": _preset("heavy-ball", cm.HeavyBall(3.79, 0.9), "poles error map nyquist"),
+    "delay": _preset("heavy-ball", cm.HeavyBall(0.08, 0.9), "gain phase nyquist map diagram", kappa=4.0, delay=1),
+    "nesterov": _preset("nesterov", cm.Nesterov(0.5, 0.9), "poles step gain phase"),
+    "mini-batches": _preset(
+        "heavy-ball", cm.HeavyBall(0.1, 0.8), "error path map", problem="regression", kappa=10.0, batch_size=4
+    ),
+    "3-cycle": _preset("heavy-ball", cm.HeavyBall.optimal(1, 25), "path iterate error poles", problem="cycle-trap"),
+    "measuring": _preset("heavy-ball", cm.HeavyBall(0.1, 0.9), "poles step gain phase", kappa=4.0),
+    "saturation": _preset(
+        "clipped-momentum", cm.ClippedMomentum(5.0, 0.8), "iterate path error poles", kappa=4.0, extra=0.1
+    ),
+    "adam": _preset("adam", cm.Adam(0.05), "iterate path error poles"),
+    "game": _preset("gradient-descent", cm.GradientDescent(0.5), "path poles error", problem="game", kappa=10.0),
 }
-
-
-def from_query(query: Mapping[str, str], usual: Settings, problems: tuple[str, ...]) -> tuple[Settings, list[str]]:
-    """The settings in a URL, and the names whose values could not be used."""
-    settings = PRESETS.get(query.get("preset", ""), usual)
-    refused = ["preset"] if "preset" in query and query["preset"] not in PRESETS else []
-    choices = {"method": tuple(METHODS), "problem": problems}
-    for name in filter(query.__contains__, (*choices, *BOUNDS)):
-        value = query[name] if name in choices else _number(query[name])
-        if value in choices[name] if name in choices else value is not None:
-            settings = settings.changed(**{name: value})
-        else:
-            refused.append(name)
-    return settings, refused
-
-
-def _number(text: str) -> float | None:
-    try:
-        value = float(text[:40])
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None

@@ -1,0 +1,68 @@
+// The static site: a frame that was worked out beforehand, and then Python in the browser.
+
+import { linkedCode, linkedQuery, rememberInAddress } from "./address.js";
+import { mount } from "./app.js";
+import { createEditor } from "./editor.js";
+import { startPython } from "./python.js";
+
+const fetchJson = async (name) => (await fetch(name)).json();
+const site = await fetchJson("site.json");
+let python = startPython(site);
+// The code that the user has asked to run, and the code that a pin of their own rule was made with.
+let running = "";
+let lastRun = linkedCode();
+
+async function ask(request) {
+  const asked = python;
+  try {
+    const frame = await asked.ask(request, running);
+    if (!request.complete) lab.setStatus("");
+    if (frame.fault) editor.reveal();
+    return frame;
+  } catch (error) {
+    if (asked === python) throw error;
+    // It was stopped, so the new workers answer in its place, without the rule.
+    return ask({ ...request, event: undefined });
+  }
+}
+
+const lab = mount(document.getElementById("lab"), {
+  query: linkedQuery(),
+  ask,
+  remember: (query) => rememberInAddress(query, query.includes("own") ? running || lastRun : ""),
+});
+
+function awaitPython(status, isStale) {
+  const awaited = python;
+  lab.setStatus(status, isStale);
+  awaited.ready.catch((error) => {
+    if (awaited === python) lab.setStatus(`Python could not be loaded from ${site.runtime}. ${error.message}`);
+  });
+  lab.open();
+}
+
+const editor = createEditor(lab.parts, site.example, {
+  run(code) {
+    const edited = code !== lastRun;
+    running = lastRun = code;
+    lab.send({ type: "rule", edited });
+  },
+  stop() {
+    python.stop();
+    python = startPython(site);
+    running = "";
+    awaitPython("Your rule was stopped. Python is starting again…", true);
+  },
+});
+
+if (lastRun) editor.offer(lastRun);
+// A link that differs only in its code does not load the page again by itself.
+addEventListener("hashchange", () => location.reload());
+
+const preset = site.presets.find((name) => linkedQuery() === `preset=${name}`);
+const isFirstFrameLinked = Boolean(preset) || !linkedQuery();
+lab.show(await fetchJson(`first/${preset ?? "usual"}.json`));
+awaitPython(
+  isFirstFrameLinked ? "Python is loading. The controls answer in a moment." : "Python is loading this link's setting…",
+  !isFirstFrameLinked,
+);
