@@ -37,7 +37,6 @@ _DRAWERS: dict[str, Callable[[Study], View]] = {
     "diagram": diagram_view.diagram,
 }
 _PENDING = "Setting many noisy runs against the mean-square model…"
-_COMPARING = "Stable. Setting its speed against that of a safe tuning…"
 _NO_VERDICT = "No verdict here: on this problem it takes SciPy, which is not in the browser. Use Copy as Python."
 
 
@@ -158,8 +157,9 @@ def _verdict(study: Study, complete: bool, has_new_loop: bool) -> dict[str, str]
         return {"sentence": _PENDING, "tone": "pending"}
     try:
         tone = {True: "stable", False: "unstable", None: "unknown"}[study.assessment.stable]
-        if has_new_loop and not complete and study.assessment.stable and not study.assessment.ringing:
-            return {"sentence": _COMPARING, "tone": tone}
+        takes_tuning = has_new_loop and tone == "stable" and not study.assessment.ringing
+        if not complete and (takes_tuning or not study.has_quick_margins):
+            return {"sentence": f"{tone.capitalize()}. Working out the rest…", "tone": tone}
         return {"sentence": study.assessment.headline, "tone": tone}
     except ImportError:
         return {"sentence": _NO_VERDICT, "tone": "unknown"}

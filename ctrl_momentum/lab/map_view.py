@@ -22,7 +22,7 @@ _KEY = [
 ]
 _COLUMNS, _ROWS = 100, 50
 # Each row's mean-square limit is a search of its own, whose cost grows with the unknowns.
-_ROWS_WITH_BATCHES, _FEWEST_ROWS, _FEW_UNKNOWNS = 25, 8, 20
+_ROWS_WITH_BATCHES, _FEWEST_ROWS, _FEW_UNKNOWNS = 25, 10, 3
 _MOST_CURVATURES = 5
 
 

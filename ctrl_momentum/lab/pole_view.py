@@ -119,13 +119,17 @@ def dragged(study: Study, grabbed: complex, move: complex, least_beta: float) ->
 
     if settings := placed(wanted):
         return settings, ""
-    # A pair is drawn in towards the origin, which keeps its frequency. A real pole goes back the way that it came.
-    reachable, settings = 0j if wanted.imag else complex(handle.pole.real), study.settings
+    # A pair outside the circle is drawn in towards the origin, so that it can slide round the rim. Any other pole goes
+    # back the way that it came.
+    pointer, settings = wanted, study.settings
+    reachable = 0j if wanted.imag and abs(wanted) > 1 else handle.pole
     for _ in range(_HALVINGS):
         middle = (reachable + wanted) / 2
         if nearer := placed(middle):
             reachable, settings = middle, nearer
         else:
             wanted = middle
+    if abs(reachable - pointer) > abs(handle.pole - pointer):
+        settings = study.settings
     limits = f" and β from {least_beta:g} to {BOUNDS['beta'][1]:g}" * ("beta" in study.rule.names)
     return settings, f"The pole goes no further with a positive step{limits}."

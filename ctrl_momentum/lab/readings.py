@@ -1,7 +1,7 @@
 """The table of numbers."""
 
-import contextlib
 import math
+from collections.abc import Callable
 
 import ctrl_momentum as cm
 from ctrl_momentum.lab.study import Study
@@ -35,30 +35,28 @@ def labels(study: Study) -> list[str]:
 def readings(study: Study, complete: bool) -> list[str | None]:
     """A value for each name; None for a slow one, unless the frame is to be `complete`."""
     assessment = study.assessment
-    rates: list[str | None] = [None, None]
-    if complete or not study.is_noisy:
-        try:
-            rates = [_shown(assessment.predicted_rate), _shown(study.observed_rate)]
-        except ImportError:
-            rates = [LEFT_OUT, LEFT_OUT]
-    distance = math.nan
-    with contextlib.suppress(cm.NoMinimizerError):
-        distance = float(assessment.run.errors[-1])
+    has_margins = complete or study.has_quick_margins
     return [
-        *rates,
-        _certified(assessment) if complete else None,
-        _shown(assessment.gain_margin, "×"),
-        _shown(assessment.phase_margin, "°"),
-        _shown(assessment.delay_margin, " steps"),
-        _shown(distance),
+        _read(lambda: _shown(assessment.predicted_rate), complete or not study.is_noisy),
+        _read(lambda: _shown(study.observed_rate), complete),
+        _read(lambda: _certified(assessment.certificate), complete),
+        _read(lambda: _shown(assessment.gain_margin, "×"), has_margins),
+        _read(lambda: _shown(assessment.phase_margin, "°"), has_margins),
+        _read(lambda: _shown(assessment.delay_margin, " steps"), has_margins),
+        _read(lambda: _shown(float(assessment.run.errors[-1])), True),
     ]
 
 
-def _certified(assessment: cm.Assessment) -> str:
+def _read(figure: Callable[[], str], is_due: bool) -> str | None:
     try:
-        certificate = assessment.certificate
+        return figure() if is_due else None
+    except cm.NoMinimizerError:
+        return "–"
     except ImportError:
         return LEFT_OUT
+
+
+def _certified(certificate: cm.Certificate | None) -> str:
     if certificate is None:
         return "–"
     if certificate.rate:

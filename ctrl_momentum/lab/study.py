@@ -73,7 +73,13 @@ class Study:
         ends = {"flat": curvatures[0], "steep": curvatures[-1]}
         if ends["flat"] in (ends["steep"], ends["steep"].conjugate()):
             del ends["flat"]
-        return {name: loop for name, curvature in ends.items() if (loop := self.assessment.loop(curvature))}
+        steep = self.assessment.loop(ends["steep"])
+        return {name: steep.at(curvature) for name, curvature in ends.items()} if steep else {}
+
+    @property
+    def has_quick_margins(self) -> bool:
+        """With several calls a step or a complex curvature, margins and step limits take a search."""
+        return all(loop.is_single for loop in self.loops.values())
 
     @cached_property
     def response(self) -> cm.FrequencyResponse | None:

@@ -17,7 +17,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 RUNTIME = Path(__file__).parents[2] / "build/pyodide"
 HAS_RUNTIME = any(RUNTIME.glob("numpy-*.whl"))
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True, "device_scale_factor": 2}
-PATIENCE_MS = 60_000
+PATIENCE_MS = 30_000
 
 
 @contextmanager
@@ -71,13 +71,24 @@ class Tab:
         self.page.goto(url)
         self.settle(after=0)
 
+    def follow(self, query):
+        """Open another link as Back does, without loading the page again. It returns the frames shown before."""
+        return self.page.evaluate(
+            """(query) => {
+              history.replaceState(null, "", `?${query}`)
+              dispatchEvent(new PopStateEvent("popstate"))
+              return document.querySelector(".cm-lab").dataset.frames
+            }""",
+            query,
+        )
+
     def _state(self, name):
         return self.page.evaluate(f"document.querySelector('.cm-lab').dataset.{name}")
 
     def wait_until(self, condition):
         """`condition` is JavaScript, in which `lab` is the page's root."""
         self.page.wait_for_function(
-            f"() => {{ const lab = document.querySelector('.cm-lab'); return lab && ({condition}) }}"
+            f"() => {{ const lab = document.querySelector('.cm-lab'); return lab && ({condition}) }}", polling=10
         )
 
     def settle(self, after):

@@ -1,187 +1,320 @@
-import contextlib
-import io
-import socket
-from urllib.parse import parse_qsl, urlsplit
+"""The page in Chromium, on the local server and as an exported site."""
+
+import json
+from urllib.parse import quote, urlsplit
 
 import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from ctrl_momentum.lab.settings import PRESETS
-from tests.lab.driving import CHROMIUM, Tab, browser, running_lab
+from ctrl_momentum.lab.readings import LEFT_OUT
+from tests.lab import states
+from tests.lab.conftest import DATA_NAME
+from tests.lab.driving import PHONE, Tab, running_lab
 
-pytestmark = [
-    pytest.mark.skipif(CHROMIUM is None, reason="browser tests need chromium on the PATH"),
-    pytest.mark.xdist_group("lab"),
-]
+pytestmark = pytest.mark.xdist_group("lab")
 VALLEY = cm.Quadratic([1, 1 / 25])
+#: Of heavy ball with s = 1 and β = 0.8, at curvature 1.
+POLE = 0.4 + 0.8j
+TONES = {True: "stable", False: "unstable", None: "unknown"}
+ALL_THAT_IS_SHOWN = """() => {
+  const lab = document.querySelector(".cm-lab"), sentence = lab.querySelector(".sentence")
+  lab.querySelector(".copy").click()
+  lab.querySelector(".close").click()
+  const cells = [...lab.querySelectorAll(".readings > div")].map((cell) => [...cell.children].map((n) => n.textContent))
+  return {
+    sentence: sentence.textContent,
+    tone: sentence.dataset.tone,
+    notices: lab.querySelector(".notices").textContent,
+    script: lab.querySelector(".script").textContent,
+    readings: Object.fromEntries(cells.map(([name, value]) => [name.split(" (")[0], value])),
+  }
+}"""
+LAYOUT = """() => {
+  const sizes = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT)
+  while (walker.nextNode()) {
+    const parent = walker.currentNode.parentElement
+    if (parent.checkVisibility()) sizes.push(parseFloat(getComputedStyle(parent).fontSize))
+  }
+  const areas = [...document.querySelectorAll(".area")].map((area) => area.getBoundingClientRect().width)
+  return [Math.min(...sizes), document.documentElement.scrollWidth, Math.min(...areas)]
+}"""
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    (folder / "it's.csv").write_text("a,b,c,y\n1,0,2,1\n0,2,1,3\n1,1,-1,0\n2,1,0,2\n")
-    with (
-        (folder / "log").open("w") as log,
-        running_lab("--data", folder / "it's.csv", "--target", "y", log=log) as url,
-        browser() as chromium,
-    ):
-        yield chromium, url
-    assert (folder / "log").read_text() == ""
+def assert_shows(tab, method, x0=(0.5, 1), **options):
+    states.assert_reads_as(tab.readings(), cm.assess(method, VALLEY, x0, 150, **options))
 
 
-@pytest.fixture
-def tab(lab):
-    chromium, url = lab
-    opened = Tab(chromium, url + "?problem=valley&step_size=1")
-    yield opened
-    opened.page.close()
-    assert opened.errors == []
-    assert {urlsplit(request.removeprefix("blob:")).hostname for request in opened.requests} == {"127.0.0.1"}
+def tuning(tab):
+    return float(tab.settings["step_size"]), float(tab.settings["beta"])
 
 
-def state(tab):
-    return dict(parse_qsl(urlsplit(tab.page.evaluate("location.href")).query))
+def heavy_ball_with(pole):
+    return abs(1 - pole) ** 2, abs(pole) ** 2
 
 
-def assert_shows(tab, method, problem=VALLEY, x0=(0.5, 1), delay=0, **random):
-    margins = cm.worst_margins(method, problem, delay)
-    run = cm.simulate(method, problem, x0, 150, delay, seed=0, **random)
-    assert tab.text("now Local rate") == f"{cm.local_rate(method, problem, delay):.4g}"
-    assert tab.text("now Gain margin") == f"{margins.gain:.4g}×"
-    assert tab.text("now Phase margin") == (f"{margins.phase:.4g}°" if margins.gain > 1 else "–")
-    assert tab.text("now Final distance") == f"{run.errors[-1]:.4g}"
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_seeded_states_read_the_same_on_both_pages_in_their_scripts_and_in_the_api(
+    first, open_tab, site_tab, data_file
+):
+    tabs = open_tab(), site_tab
+    for seed in range(first, first + 50):
+        state = states.seeded_state(seed)
+        counts = [tab.follow(states.link_to(state, seed)) for tab in tabs]
+        expected, scripts = states.by_the_api(state, data_file), {}
+        for tab, count in zip(tabs, counts, strict=True):
+            tab.settle(count)
+            shown = tab.page.evaluate(ALL_THAT_IS_SHOWN)
+            verdict = shown["sentence"], shown["tone"], shown["notices"]
+            assert verdict == (expected.headline, TONES[expected.stable], ""), (seed, tab is site_tab)
+            states.assert_reads_as(shown["readings"], expected)
+            scripts[shown["script"]] = shown["readings"]
+            certified = shown["readings"]["Certified rate"]
+            if expected.certified_rate:
+                assert certified == (LEFT_OUT if tab is site_tab else f"{expected.certified_rate:.4g}")
+        for script, readings in scripts.items():
+            copied = states.by_the_script(script)
+            assert copied.headline == expected.headline
+            states.assert_reads_as(readings, copied)
 
 
-def press(tab, control, key):
-    with tab.changing() as page:
-        page.locator(f".control-{control} .noUi-handle").press(key)
+def test_a_finger_drags_a_pole_and_a_mere_touch_changes_nothing(open_tab):
+    tab = open_tab(**PHONE)
+    touches = tab.context.new_cdp_session(tab.page)
 
+    def touch(kind, pole=None):
+        points = [] if pole is None else [dict(zip("xy", tab.pole_pixel(pole), strict=True))]
+        touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
 
-def choose(tab, control, value):
-    with tab.changing() as page:
-        page.locator(f".control-{control} select").select_option(value)
-
-
-def test_every_control_works_by_keyboard_and_the_numbers_are_the_apis(tab):
-    assert_shows(tab, cm.HeavyBall(1, 0.8))
-    assert tab.text("now Certified rate") == f"{cm.certify(cm.HeavyBall(1, 0.8), 0.04, 1).rate:.4g}"
-    press(tab, "beta", "ArrowLeft")
-    press(tab, "step_size", "ArrowLeft")
-    assert_shows(tab, cm.HeavyBall(0.9772, 0.795))
-    choose(tab, "method", "general-momentum")
-    press(tab, "extra", "ArrowRight")
-    method = cm.GeneralMomentum(0.9772, 0.795, 0.51)
-    assert_shows(tab, method)
-    press(tab, "kappa", "ArrowRight")
-    problem = cm.Quadratic([1, 1 / float(state(tab)["kappa"])])
-    assert float(state(tab)["kappa"]) > 25
-    press(tab, "noise", "ArrowRight")
-    assert_shows(tab, method, problem, noise=0.01)
-    press(tab, "delay", "ArrowRight")
-    assert_shows(tab, method, problem, delay=1, noise=0.01)
-    assert tab.text("sentence").startswith("Unstable")
-    choose(tab, "problem", "regression")
-    before = tab.text("now Final distance")
-    press(tab, "batch_size", "ArrowRight")
-    assert (state(tab)["batch_size"], tab.text("now Final distance") != before) == ("1", True)
-
-
-def drag(tab, start, end):
-    with tab.changing() as page:
-        page.mouse.move(*tab.pixel("poles", *start))
-        page.mouse.down()
-        page.mouse.move(*tab.pixel("poles", *end), steps=8)
-        page.mouse.up()
-        page.wait_for_timeout(500)
-
-
-def test_dragging_a_pole_sets_the_step_and_the_momentum(tab):
-    drag(tab, (0.4, 0.8), (0.1, 0.6))
-    s, beta = float(state(tab)["step_size"]), float(state(tab)["beta"])
-    assert (s, beta) == pytest.approx((0.9**2 + 0.6**2, 0.1**2 + 0.6**2), abs=0.03)
-    assert np.array(tab.data("steep_poles"))[:, 0] == pytest.approx([0.1, 0.6], abs=0.015)
-    assert_shows(tab, cm.HeavyBall(s, beta))
-
-
-def test_clicks_set_the_tuning_and_the_start_and_the_url_brings_them_back(tab):
-    for plot, place in (("map", (2.0, 0.5)), ("path", (-0.6, 0.4))):
-        with tab.changing() as page:
-            page.mouse.click(*tab.pixel(plot, *place))
-    s, beta, *x0 = (float(state(tab)[name]) for name in ("step_size", "beta", "x1", "x2"))
-    assert (s, beta, *x0) == pytest.approx((2, 0.5, -0.6, 0.4), abs=0.04)
-    tab.open(tab.page.evaluate("location.href"))
-    assert_shows(tab, cm.HeavyBall(s, beta), x0=x0)
-
-
-def test_every_preset_shows_and_a_pin_keeps_its_numbers(tab):
-    pinned = tab.text("now Local rate"), tab.data("actual")
-    with tab.changing() as page:
-        page.get_by_text("Pin to compare").click()
-    sentences = {}
-    for name in PRESETS:
-        choose(tab, "preset", name)
-        sentences[name] = tab.text("sentence")
-    assert (tab.text("pinned Local rate"), tab.data("actual", "pinned")) == pinned
-    assert "never settled" in sentences["3-cycle"]
-    assert sentences["edge"].startswith("At the edge")
-    assert sentences["critical-damping"].startswith("Well damped")
-
-
-@pytest.mark.parametrize("query", ["problem=file&noise=0.1&x1=0.2&x2=0.1", "preset=mini-batches", "preset=3-cycle"])
-def test_the_copied_script_reproduces_the_numbers(tab, lab, query):
-    tab.open(f"{lab[1]}?{query}")
-    tab.page.get_by_text("Copy as Python").click()
-    scope = {}
-    with contextlib.redirect_stdout(io.StringIO()):
-        exec(tab.page.locator("dialog[open] pre").text_content(), scope)
-    assert tab.text("now Local rate") == f"{scope['found'].predicted_rate:.4g}"
-    assert tab.text("now Final distance") == f"{scope['run'].errors[-1]:.4g}"
+    # A finger lands beside the pole, which must move as the finger does and not jump to it.
+    beside = 0.06 - 0.05j
+    tab.page.touchscreen.tap(*tab.pole_pixel(POLE + beside))
+    with tab.changing():
+        touch("touchStart", POLE + beside)
+        for pole in np.linspace(POLE, 0.1 + 0.6j, 6)[1:]:
+            touch("touchMove", pole + beside)
+        touch("touchEnd")
+    assert "beta=" in tab.link
+    assert tuning(tab) == pytest.approx(heavy_ball_with(0.1 + 0.6j), abs=0.01)
+    assert tab.page.evaluate("scrollY") == 0
+    assert_shows(tab, cm.HeavyBall(*tuning(tab)))
 
 
 @pytest.mark.parametrize(
-    "query",
-    [
-        "problem=valley&step_size=1e30&beta=1",
-        "problem=valley&step_size=1e300&delay=99999&kappa=-4&x1=1e99",
-        "problem=rosenbrock&step_size=1&method=pid",
-        "problem=double-well&step_size=1e-200&beta=1.05&noise=1",
-        "method=<img src=x onerror=alert(1)>&problem=/etc/passwd&beta=nan&preset=<b>",
-    ],
+    ("device", "width"),
+    [(PHONE, 390), ({"viewport": {"width": 683, "height": 384}, "device_scale_factor": 2}, 683)],
+    ids=["a phone upright", "200 % zoom"],
 )
-def test_wild_values_in_the_url_never_break_the_page(tab, lab, query):
-    tab.open(f"{lab[1]}?{query}")
-    assert tab.text("sentence")
-    assert 0 <= int(state(tab)["delay"]) <= 10
-    assert state(tab)["problem"] != "/etc/passwd"
-    assert tab.page.locator("img").count() == 0
-    press(tab, "beta", "ArrowLeft")
+def test_a_narrow_page_has_no_small_text_and_no_sideways_scroll(open_tab, device, width):
+    tab = open_tab("problem=file&delay=1&batch_size=2&nonsense=" + "x" * 300, **device)
+    with tab.changing() as page:
+        page.click(".pin")
+    tab.page.click("[data-view=poles] .enlarge")
+    smallest_text, page_width, narrowest_plot = tab.page.evaluate(LAYOUT)
+    assert (smallest_text >= 12, page_width, narrowest_plot >= 150) == (True, width, True)
 
 
-def test_a_fast_drag_skips_stale_frames_and_ends_on_the_last_value(tab):
-    before = tab.painted
-    tab.page.evaluate(
-        """() => { const slider = Bokeh.documents[0].get_model_by_name("beta")
-        for (let i = 1; i <= 200; i++) slider.value = i / 400 }"""
-    )
-    tab.page.wait_for_function("location.search.includes('beta=0.5&')")
-    assert tab.painted - before < 20
+def test_the_keyboard_alone_works_every_control_and_view(open_tab):
+    tab = open_tab("problem=valley&step_size=1&method=general-momentum&views=poles,path,map")
+    page = tab.page
+
+    def tab_to(selector):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if page.evaluate("(selector) => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab never reaches {selector}")
+
+    def press(selector, key):
+        tab_to(selector)
+        with tab.changing():
+            page.keyboard.press(key)
+
+    for name, key in (
+        ("step_size", "ArrowLeft"),
+        ("beta", "ArrowLeft"),
+        ("extra", "ArrowRight"),
+        ("delay", "ArrowRight"),
+    ):
+        press(f"[name={name}]", key)
+    assert_shows(tab, cm.GeneralMomentum(0.9772, 0.795, 0.51), delay=1)
+    slider = page.get_by_role("slider", name="step size s", exact=True)
+    assert slider.get_attribute("aria-valuetext") == "0.9772"
+    assert page.get_by_role("slider", name="batch size").is_disabled()
+    press(".pin", "Enter")
+    tab_to(".copy")
+    page.keyboard.press("Enter")
+    assert "GeneralMomentum(step_size=0.9772" in page.locator("dialog[open] pre").text_content()
+    page.keyboard.press("Escape")
+    tab_to("[data-view=path] .enlarge")
+    before = page.locator("[data-view=path] .area").bounding_box()["width"]
+    page.keyboard.press("Enter")
+    assert page.locator("[data-view=path] .area").bounding_box()["width"] > 2 * before
+    press("[data-view=path] .area", "ArrowLeft")
+    assert (float(tab.settings["x1"]) < 0.5, float(tab.settings["x2"])) == (True, 1)
+    press("[data-view=map] .area", "ArrowDown")
+    assert tab.settings["beta"] == "0.775"
+    press(".all-views", "Enter")
+    assert page.locator("figure").count() == 11
+
+
+def test_only_clicks_within_a_plot_count_and_the_link_brings_them_back_with_the_pin(open_tab):
+    tab = open_tab()
+    pinned, before = tab.readings(), tab.settings
+    for part in ("h2", ".x-ticks", ".y-label", ".key"):
+        for view in ("map", "path", "poles"):
+            tab.page.click(f"[data-view={view}] {part}")
+    with tab.changing() as page:
+        page.click(".pin")
+    assert tab.settings.items() > before.items()
+    for view, shares in ("map", (0.5, 0.5)), ("path", (0.25, 0.3)):
+        with tab.changing() as page:
+            page.mouse.click(*tab.pixel(view, *shares))
+    assert tuning(tab) == pytest.approx((2.1, 0.5), abs=0.03)
+    method, start = cm.HeavyBall(*tuning(tab)), [float(tab.settings[name]) for name in ("x1", "x2")]
+    tab.open(tab.link)
+    assert_shows(tab, method, start)
+    assert (tab.readings(pinned=True), "step_size=1, beta=0.8" in tab.text("pin-summary")) == (pinned, True)
+    assert tab.page.locator("path.pinned").count() > 0
+    with tab.changing() as page:
+        page.select_option("[name=problem]", "rosenbrock")
+    assert (tab.page.locator("path.pinned").count(), tab.text("pin-summary")) == (0, "")
+    with tab.changing() as page:
+        page.go_back()
+    assert_shows(tab, method, start)
+
+
+def test_a_burst_of_moves_skips_frames_and_marks_the_slow_figures_stale(open_tab):
+    tab = open_tab()
+    with tab.changing() as page:
+        frames, stale = page.evaluate(
+            """async () => {
+              const lab = document.querySelector(".cm-lab"), slider = lab.querySelector("[name=beta]")
+              const before = lab.dataset.frames
+              for (let i = 1; i <= 100; i++) {
+                slider.value = i / 200
+                slider.dispatchEvent(new Event("input"))
+              }
+              await new Promise((done) => new MutationObserver(() => lab.dataset.query.includes("beta=0.5&") && done())
+                .observe(lab, { attributes: true }))
+              return [lab.dataset.frames - before, lab.querySelectorAll("dd.stale, [data-view=poles] .stale").length]
+            }"""
+        )
+    assert (frames, stale, tab.page.locator(".stale").count()) == (2, 3, 0)
     assert_shows(tab, cm.HeavyBall(1, 0.5))
 
 
-def test_thirty_sessions_keep_their_own_state(lab):
-    tabs = [Tab(lab[0], f"{lab[1]}?problem=valley&step_size=1&beta={0.66 + i / 100:.2f}") for i in range(30)]
-    for tab in tabs[::2]:
-        tab.page.locator(".control-beta .noUi-handle").press("ArrowRight")
-    for i, tab in enumerate(tabs):
-        moved = i % 2 == 0
-        tab.settle(after=int(moved))
-        assert_shows(tab, cm.HeavyBall(1, 0.66 + i / 100 + 0.005 * moved))
-        assert tab.errors == []
-        tab.page.close()
+def test_a_restart_of_the_server_loses_nothing(chromium):
+    with running_lab() as url:
+        tab = Tab(chromium, f"{url}?beta=0.5&pin=beta%3D0.3")
+    tab.page.press("[name=beta]", "ArrowRight")
+    tab.wait_until("lab.textContent.includes('The server does not answer')")
+    with tab.changing(), running_lab(port=urlsplit(url).port):
+        tab.wait_until("lab.dataset.query.includes('beta=0.505') && lab.dataset.complete == 'true'")
+    assert_shows(tab, cm.HeavyBall(1, 0.505))
+    assert ("beta=0.3" in tab.text("pin-summary"), tab.text("status")) == (True, "")
+    tab.close()
 
 
-def test_a_port_in_use_is_named(cli):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        status, _, err = cli("lab", "--no-browser", "--port", taken.getsockname()[1])
-    assert (status, "is in use" in err) == (2, True)
+def test_text_from_a_file_or_a_link_stays_text(open_tab, site_tab):
+    query = f"problem=file&{quote('<img src=x>')}=1&method={quote('<b>x</b>')}"
+    site_tab.settle(site_tab.follow(query))
+    for tab in open_tab(query), site_tab:
+        assert DATA_NAME in tab.text("about")
+        assert "<b>c</b>" in tab.text("about")
+        assert "<img src=x>" in tab.text("notices")
+        assert tab.page.locator("img, .about *, .notices *, option *").count() == 0
+
+
+def test_the_self_contained_site_asks_no_other_host_and_is_under_25_megabytes(site_tab, exported, tmp_path_factory):
+    site_tab.wait_until("document.body.dataset.workers == 2")
+    assert any(request.endswith(".wasm") for request in site_tab.requests)
+    assert [request for request in site_tab.requests if not request.startswith(exported)] == []
+    (folder,) = tmp_path_factory.getbasetemp().glob("site0/course")
+    assert sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) < 25e6
+
+
+def test_the_first_frame_is_painted_without_python(chromium, exported):
+    tab = Tab(chromium)
+    tab.context.route("**/worker.js", lambda route: route.fulfill(content_type="text/javascript", body=""))
+    tab.page.goto(f"{exported}?preset=ringing")
+    tab.wait_until("lab.querySelector('.status').textContent.includes('Python is loading')")
+    assert tab.readings()["Local rate"] == f"{0.9**0.5:.4g}"
+    assert tab.page.locator("figure").count() == 3
+    tab.close()
+
+
+def run_rule(tab, code):
+    tab.page.fill("textarea", code)
+    with tab.changing() as page:
+        page.click(".run-rule")
+
+
+def test_a_linked_rule_waits_for_a_click_errors_show_beside_it_and_an_endless_loop_can_be_stopped(site_tab):
+    tab, page = site_tab, site_tab.page
+    optimistic = (
+        'states = ("x", "last")\n'
+        "def update(self, state, gradient):  # <b>\n"
+        "    g = gradient(state[0])\n"
+        "    return state[0] - self.step_size * (2 * g - state[1]), g\n"
+    )
+    tab.settle(tab.follow(f"problem=valley&method=own&step_size=0.3#rule={quote(optimistic)}"))
+    assert (page.input_value("textarea"), tab.settings["method"]) == (optimistic, "heavy-ball")
+    assert "has not run" in tab.text("warning")
+    with tab.changing():
+        page.click(".run-rule")
+    assert_shows(tab, cm.OptimisticGradient(0.3))
+    assert page.is_disabled("[name=beta]")
+    assert "rule=states" in tab.link
+    copied = states.by_the_script(page.evaluate(ALL_THAT_IS_SHOWN)["script"])
+    states.assert_reads_as(tab.readings(), copied)
+
+    for code, fault in [
+        ("def update(self, state gradient):", "line 1: SyntaxError"),
+        ("def update(self, state, gradient):\n    return (slope,)", "line 2: NameError"),
+    ]:
+        run_rule(tab, code)
+        assert fault in page.locator(".editor .fault").text_content()
+
+    page.fill("textarea", "while True:\n    pass")
+    page.click(".run-rule")
+    with tab.changing():
+        page.click(".stop-rule")
+    with tab.changing():
+        page.press("[name=beta]", "ArrowLeft")
+    assert_shows(tab, cm.HeavyBall(0.3, 0.795))
+
+
+def test_the_widget_shows_the_users_method_and_keeps_its_state_in_the_kernel(chromium):
+    pytest.importorskip("anywidget")
+    widget, sent = cm.lab_widget(cm.TorchSGD(0.5, 0.9), VALLEY, [0.5, 1]), []
+    widget.send = sent.append
+
+    def to_kernel(message):
+        widget._handle_custom_msg(message, [])
+        return sent.pop()
+
+    tab = Tab(chromium)
+    tab.page.expose_function("toKernel", to_kernel)
+    tab.page.expose_function("save", lambda query: setattr(widget, "query", query))
+    tab.page.add_style_tag(content=widget._css)
+    tab.page.add_script_tag(
+        type="module",
+        content=f"""
+        const code = URL.createObjectURL(new Blob([{json.dumps(widget._esm)}], {{ type: "text/javascript" }}))
+        const listeners = {{}}, state = {{ query: {json.dumps(widget.query)} }}
+        const model = {{
+          get: (name) => state[name],
+          set: (name, value) => {{ state[name] = value }},
+          save_changes: () => save(state.query),
+          on: (name, listener) => {{ listeners[name] = listener }},
+          send: async (message) => listeners["msg:custom"](await toKernel(message)),
+        }};
+        (await import(code)).default.render({{ model, el: document.body }})""",
+    )
+    tab.settle(after=0)
+    with tab.changing() as page:
+        page.press("[name=beta]", "ArrowLeft")
+    assert_shows(tab, cm.TorchSGD(0.5, 0.895))
+    assert ("beta=0.895" in widget.query, tab.errors) == (True, [])
+    tab.close()

@@ -1,8 +1,9 @@
 // The address bar. Settings are in its query; a rule's code is in its fragment, which no server is sent.
 
-// Browsers refuse a page that rewrites its address for every frame.
-const SETTLE_MS = 100;
+// Rewriting the address costs a browser more than a frame does, so it waits until the user rests.
+const REST_MS = 400;
 let pending;
+let timer;
 
 export function linkedQuery() {
   return location.search.slice(1);
@@ -12,8 +13,27 @@ export function linkedCode() {
   return new URLSearchParams(location.hash.slice(1)).get("rule");
 }
 
-export function rememberInAddress(query, code) {
-  clearTimeout(pending);
-  const fragment = code ? `#${new URLSearchParams({ rule: code })}` : "";
-  pending = setTimeout(() => history.replaceState(null, "", `?${query}${fragment}`), SETTLE_MS);
+function flush() {
+  if (pending) history.replaceState(null, "", pending);
+  pending = undefined;
+}
+
+/** A new preset or problem replaces every setting, so Back undoes it. */
+export function rememberInAddress(query, event, code = "") {
+  const address = `?${query}${code ? `#${new URLSearchParams({ rule: code })}` : ""}`;
+  clearTimeout(timer);
+  if (event.name === "preset" || event.name === "problem") {
+    flush();
+    history.pushState(null, "", address);
+  } else {
+    pending = address;
+    timer = setTimeout(flush, REST_MS);
+  }
+}
+
+export function followHistory(open) {
+  addEventListener("popstate", () => {
+    pending = undefined;
+    open(linkedQuery());
+  });
 }

@@ -50,7 +50,7 @@ export function mount(root, { query, ask, remember }) {
     script = frame.script;
     count += 1;
     Object.assign(root.dataset, { frames: count, complete: frame.complete, query: frame.query });
-    if (event) remember(frame.query);
+    if (event) remember(frame.query, event);
   }
 
   function fail(error) {

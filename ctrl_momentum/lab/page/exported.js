@@ -1,6 +1,6 @@
 // The static site: a frame that was worked out beforehand, and then Python in the browser.
 
-import { linkedCode, linkedQuery, rememberInAddress } from "./address.js";
+import { followHistory, linkedCode, linkedQuery, rememberInAddress } from "./address.js";
 import { mount } from "./app.js";
 import { createEditor } from "./editor.js";
 import { startPython } from "./python.js";
@@ -29,7 +29,7 @@ async function ask(request) {
 const lab = mount(document.getElementById("lab"), {
   query: linkedQuery(),
   ask,
-  remember: (query) => rememberInAddress(query, query.includes("own") ? running || lastRun : ""),
+  remember: (query, event) => rememberInAddress(query, event, query.includes("own") ? running || lastRun : ""),
 });
 
 function awaitPython(status, isStale) {
@@ -56,8 +56,15 @@ const editor = createEditor(lab.parts, site.example, {
 });
 
 if (lastRun) editor.offer(lastRun);
-// A link that differs only in its code does not load the page again by itself.
-addEventListener("hashchange", () => location.reload());
+followHistory((query) => {
+  // A link that differs only in its code does not load the page again, and that code too must wait.
+  if (linkedCode() && linkedCode() !== lastRun) {
+    running = "";
+    lastRun = linkedCode();
+    editor.offer(lastRun);
+  }
+  lab.open(query);
+});
 
 const preset = site.presets.find((name) => linkedQuery() === `preset=${name}`);
 const isFirstFrameLinked = Boolean(preset) || !linkedQuery();

@@ -40,8 +40,10 @@ export function createRequests(firstQuery, ask, show, fail) {
   async function drain() {
     if (isAsking) return;
     isAsking = true;
+    let pause = 0;
     while (waiting.length) {
       const { event, drag } = waiting.shift();
+      pause = event ? PAUSE_MS : 0;
       // Each move of a drag starts from the setting that the drag began with.
       if (drag) drag.query ??= query;
       try {
@@ -58,7 +60,7 @@ export function createRequests(firstQuery, ask, show, fail) {
     }
     isAsking = false;
     clearTimeout(timer);
-    timer = setTimeout(complete, PAUSE_MS);
+    timer = setTimeout(complete, pause);
   }
 
   function send(event, drag) {

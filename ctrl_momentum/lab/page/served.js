@@ -1,6 +1,6 @@
 // The page of `ctrl-momentum lab`, whose frames come from that server.
 
-import { linkedCode, linkedQuery, rememberInAddress } from "./address.js";
+import { followHistory, linkedCode, linkedQuery, rememberInAddress } from "./address.js";
 import { mount } from "./app.js";
 
 const RETRY_MS = 400;
@@ -26,4 +26,5 @@ async function ask(request) {
 }
 
 const lab = mount(document.getElementById("lab"), { query: linkedQuery(), ask, remember: rememberInAddress });
+followHistory(lab.open);
 lab.open();
