@@ -9,6 +9,8 @@ import numpy as np
 SIZE = 1000
 # A point further than this many boxes away is drawn at that distance, since a browser is slow with long lines.
 _REACH = 20
+# A diverging run is followed until it is this many boxes from the middle.
+_GONE = 3
 _MOST_TICKS = 5
 
 #: A path, and the names of its styles in lab.css.
@@ -38,6 +40,10 @@ class Axis:
         if self.logarithmic:
             return self.low * (self.high / self.low) ** share
         return self.low + share * (self.high - self.low)
+
+    def until_gone(self, values: Any) -> int:
+        """How many values of a diverging run to draw. The rest would only be stripes across the box."""
+        return int(np.argmax(np.r_[np.abs(self.share(values) - 0.5) > _GONE, True])) + 1
 
     def _round_numbers(self) -> list[float]:
         if self.logarithmic:

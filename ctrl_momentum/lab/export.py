@@ -84,14 +84,14 @@ def _portable(given: Given) -> Given:
 
 
 def _described(given: Given) -> dict[str, Any]:
-    """What the arrays do not say. The minimiser goes along, since finding a classifier's can take SciPy."""
+    """What the arrays do not say."""
     problem = given.problem
     try:
-        minimizer = None if problem.quadratic else problem.minimizer.tolist()
+        problem.minimizer_from(problem.start)
     except cm.NoMinimizerError as error:
         raise cm.InputError(f"the exported lab needs a minimiser, but {error}") from None
     kind = type(problem).__name__
-    return {"kind": kind, "code": given.code, "name": given.name, "notes": problem.notes, "minimizer": minimizer}
+    return {"kind": kind, "code": given.code, "name": given.name, "notes": problem.notes}
 
 
 def _saved(arrays: dict[str, Any]) -> bytes:

@@ -95,19 +95,27 @@ class Lab:
             if event is not None:
                 try:
                     wanted, remark = after(event, _kept_study(self, linked), self.choices)
-                except cm.InputError as error:
-                    notices.append(f"That cannot be done: {error}.")
+                except UnknownEventError:
+                    raise
+                except (Exception, SystemExit) as error:
+                    fault = self._explained(error, linked, notices) or fault
             for settings in dict.fromkeys([wanted, linked, linked.changed(pin=None), self.usual, Settings()]):
                 try:
                     return {**self._drawn(settings, complete, remark, linked), "notices": notices, "fault": fault}
                 except (Exception, SystemExit) as error:
-                    if self.own and OWN in (settings.method, settings.pin and settings.pin.method):
-                        fault = fault or fault_in(error, self.own.file)
-                    elif isinstance(error, cm.InputError | ImportError) and settings != Settings():
-                        notices.append(f"That cannot be shown: {_reason(error)}.")
-                    else:
-                        raise
-        raise AssertionError("the plain settings can always be shown")
+                    own_fault = self._explained(error, settings, notices)
+                    fault = fault or own_fault
+        raise cm.InputError(" ".join(notices))
+
+    def _explained(self, error: BaseException, settings: Settings, notices: list[str]) -> str:
+        """The fault, if the user's rule may have caused `error`. A refusal goes into `notices`; the rest are bugs."""
+        if self.own and OWN in (settings.method, settings.pin and settings.pin.method):
+            return fault_in(error, self.own.file)
+        if not isinstance(error, cm.InputError | ImportError):
+            raise error
+        if (notice := f"That cannot be shown: {_reason(error)}.") not in notices:
+            notices.append(notice)
+        return ""
 
     def _drawn(self, settings: Settings, complete: bool, remark: str, before: Settings) -> dict[str, Any]:
         study, state = self.study(settings), to_query(settings.bare)

@@ -4,7 +4,6 @@ import functools
 import gc
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,8 @@ class Site:
         if rule := offered.get("rule"):
             try:
                 self.lab = Lab(given, Rule.of(run_definition(rule["code"])["method"], rule["definition"]))
-            except ImportError as error:
-                self.lab = Lab(given, fault=f"it imports {error.name}, which is not in the browser")
+            except Exception as error:
+                self.lab = Lab(given, fault=f"it does not run in the browser, with NumPy alone: {fault_in(error)}")
         self._with_rule = functools.lru_cache(4)(self._lab_with)
         # The first frame loads the rest of the package, whose objects would make each full collection a pause.
         Lab().frame()
@@ -42,10 +41,11 @@ class Site:
         return json.dumps((self._with_rule(code) if code else self.lab).frame(*read_request(request)))
 
 
-def _given(folder: Path, kind: str, code: str, name: str, notes: list[str], minimizer: Any) -> Given:
+def _given(folder: Path, kind: str, code: str, name: str, notes: list[str]) -> Given:
     with np.load(folder / "problem.npz") as arrays:
         problem = getattr(cm, kind)(**arrays)
     problem.notes = tuple(notes)
-    if minimizer is not None:
-        problem.minimizer = np.array(minimizer)
+    if not problem.quadratic:
+        # A classifier's search for separable data takes SciPy, and the export has made it already.
+        problem.stationary_point = functools.partial(cm.Problem.stationary_point, problem)
     return Given(problem, code, name)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from ctrl_momentum.lab.settings import BOUNDS, PRESETS, VIEWS, Settings
+from ctrl_momentum.lab.settings import BOUNDS, OWN, PRESETS, VIEWS, Settings
 
 #: The names that `method` and `problem` may take.
 Choices = Mapping[str, Collection[str]]
@@ -47,6 +47,8 @@ def _read(name: str, text: str, usual: Settings, choices: Choices) -> dict[str, 
     if name == "preset":
         _choice(text, PRESETS)
         return {}
+    if name == "method" and text == OWN and OWN not in choices[name]:
+        raise ValueError("no rule of your own is running")
     if name in choices:
         return {name: _choice(text, choices[name])}
     if name in BOUNDS:

@@ -72,7 +72,7 @@ def poles(study: Study) -> View:
             view.backdrop += [BOX.dots(zeros.real, zeros.imag, style) for style in ("zero", "hole")]
             view.key.append(("ring", "zero"))
     else:
-        view.note = "The rule has no linear model, so any poles here are measured, in small signals."
+        view.note = "With no linear model, poles are measured in small signals. Shaded ones lie further out."
     for name, loop in study.loops.items():
         # A game's curvatures come in conjugate pairs, and so do their poles.
         values = np.r_[loop.poles, loop.poles.conj()] if np.iscomplexobj(loop.curvature) else loop.poles
@@ -86,8 +86,11 @@ def poles(study: Study) -> View:
         view.note = f"Of a linear stand-in, {type(steep.method).__name__}. {view.note}"
 
     def measured() -> list[Mark]:
-        places = _within_view(study.measured.poles) if study.measured else np.empty(0)
-        return [BOX.dots(places.real, places.imag, "measured")]
+        values = study.measured.poles if study.measured else np.empty(0)
+        places = _within_view(values)
+        # A predicted pole has its shade already.
+        beyond = places[(places != values) & (not study.loops)]
+        return [BOX.dots(beyond.real, beyond.imag, "beyond"), BOX.dots(places.real, places.imag, "measured")]
 
     view.late = measured
     view.key.append(("dots measured", "measured"))

@@ -30,7 +30,8 @@ def _titled(study: Study, title: str) -> str:
 def step(study: Study) -> View:
     view = View(_titled(study, "Step response"), _STEP, [_STEP.level(1)])
     for name, loop in reversed(study.loops.items()):
-        view.marks.append(_STEP.series(loop.step_response(_STEPS).x.real, name))
+        iterates = loop.step_response(_STEPS).x.real
+        view.marks.append(_STEP.series(iterates if loop.stable else iterates[: _STEP.y.until_gone(iterates)], name))
         view.key.append((name, CURVATURES[name] if len(study.loops) > 1 else "predicted"))
 
     def measured() -> list[Mark]:

@@ -19,8 +19,9 @@ NO_CASCADE = "Only momentum methods are a position loop round a velocity loop."
 def path(study: Study) -> View:
     scene = study.scene
     box, (x, y) = scene.box, scene.drawn(study.assessment.run.x).T
+    count = min(box.x.until_gone(x), box.y.until_gone(y)) if study.assessment.run.diverged else None
     view = View("Path: click to move the start", box, [scene.outline], action="click")
-    view.marks = [box.line(x, y, "run thin"), box.dots(x[0], y[0], "run start")]
+    view.marks = [box.line(x[:count], y[:count], "run thin"), box.dots(x[0], y[0], "run start")]
     view.key = [("dots run", "start")]
     if study.assessment.terrain.has_minimizer:
         view.backdrop.append(box.dots(scene.view.target[0], scene.view.target[1], "target"))
@@ -67,6 +68,7 @@ def iterate(study: Study) -> View:
     scene, index = study.scene, _steepest(study)
     box = Box(_STEP_AXIS, (scene.box.x, scene.box.y)[index])
     places = scene.view.project(study.assessment.run.x)[:, index]
+    places = places[: box.y.until_gone(places)] if study.assessment.run.diverged else places
     return View("The iterate", box, [box.level(scene.view.target[index])], [box.series(places, "run thin")])
 
 

@@ -99,9 +99,9 @@ def test_a_port_in_use_is_named(cli):
 
 def test_an_export_names_a_pinned_runtime_and_carries_the_users_rule_and_classifier(cli, tmp_path):
     (tmp_path / "rules.py").write_text(RULE.format(gain=1))
-    (tmp_path / "kinds.csv").write_text("a,b,y\n1,0,p\n0,2,q\n1,1,r\n2,1,q\n1,3,p\n2,2,r\n")
+    (tmp_path / "kinds.csv").write_text("a,y\n1,p\n-2,q\n1,r\n2,q\n-1,p\n-3,r\n")
     site, rule = tmp_path / "site", f"{tmp_path / 'rules.py'}:Mine"
-    data = "--data", tmp_path / "kinds.csv", "--target", "y", "--l2", 0.1
+    data = "--data", tmp_path / "kinds.csv", "--target", "y"
     assert cli("lab", "--export", site, "--method", rule, *data)[0] == 0
     assert json.loads((site / "site.json").read_text())["runtime"] == "https://cdn.jsdelivr.net/pyodide/v314.0.8/full/"
     first = json.loads((site / "first/usual.json").read_text())

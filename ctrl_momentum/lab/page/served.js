@@ -27,4 +27,6 @@ async function ask(request) {
 
 const lab = mount(document.getElementById("lab"), { query: linkedQuery(), ask, remember: rememberInAddress });
 followHistory(lab.open);
+// Coming back from an editor shows the rule as its file now has it.
+addEventListener("focus", () => lab.open());
 lab.open();
