@@ -7,26 +7,24 @@ from ctrl_momentum.lab.export import export
 from tests.lab.driving import HAS_RUNTIME, RUNTIME, Tab, browser, running_lab, static_host
 
 MOVES = 60
-# The clock starts at the browser's own stamp on the input. A message that is posted from an animation frame arrives
-# once that frame has been painted.
-STOPWATCH = """() => {
+# The gaps between moves. The longer is just enough for the slow figures to be under way at the next move.
+GAP_MS, PAUSE_MS = 60, 145
+# The clock starts at the browser's own stamp on the oldest move that is not yet shown. A message that is posted from an
+# animation frame arrives once that frame has been painted.
+STOPWATCH = """(isSlider) => {
   const lab = document.querySelector(".cm-lab")
-  let began, shown = lab.dataset.query
+  let moved, began
   window.times = []
-  addEventListener("pointermove", (move) => { began = move.timeStamp }, true)
+  addEventListener("pointermove", (move) => { moved = move.timeStamp }, true)
+  addEventListener(isSlider ? "input" : "pointermove", () => { began ??= moved }, true)
   new MutationObserver(() => {
-    if (lab.dataset.query == shown) return
-    shown = lab.dataset.query
+    if (began === undefined || lab.dataset.complete == "true") return
     const from = began, channel = new MessageChannel()
-    channel.port1.onmessage = () => { times.push(performance.now() - from); window.wake?.() }
+    began = undefined
+    channel.port1.onmessage = () => times.push(performance.now() - from)
     requestAnimationFrame(() => channel.port2.postMessage(0))
   }).observe(lab, { attributeFilter: ["data-frames"] })
 }"""
-# A move that changes no setting paints nothing, and is not waited for longer than this.
-PAINTED = """(count) => new Promise((resolve) => {
-  window.wake = () => resolve(times.length)
-  times.length > count ? wake() : setTimeout(wake, 400)
-})"""
 EVERY_VIEW = "problem=valley"
 #: What is moved, on which link, and between which shares of its slider.
 CASES = [
@@ -52,7 +50,7 @@ CASES = [
 
 def route(tab: Tab, slider: str | None, shares: tuple[float, float]) -> list[tuple[float, float]]:
     if slider is None:
-        return [tab.pole_pixel(pole) for pole in (0.4 + 0.8j) * np.geomspace(1, 0.5 * np.exp(1.5j), MOVES + 1)]
+        return [tab.pole_pixel(pole) for pole in (0.4 + 0.8j) * np.geomspace(1, 0.7 * np.exp(1.9j), MOVES + 1)]
     box = tab.page.locator(f"input[name={slider}]").bounding_box()
     # The delay has only eleven positions, so its slider goes to and fro.
     places = np.resize(np.r_[0:10, 10:0:-1] / 10, MOVES + 1) if slider == "delay" else np.linspace(0, 1, MOVES + 1)
@@ -66,14 +64,10 @@ def frame_times(tab: Tab, slider: str | None, shares: tuple[float, float]) -> np
     page.mouse.move(*first)
     page.mouse.down()
     page.wait_for_timeout(300)
-    page.evaluate(STOPWATCH)
-    count = 0
+    page.evaluate(STOPWATCH, slider is not None)
     for move, place in enumerate(places):
         page.mouse.move(*place)
-        count = page.evaluate(PAINTED, count)
-        if move % 5 == 4:
-            # Just long enough for the slow figures to be under way at the next move.
-            page.wait_for_timeout(125)
+        page.wait_for_timeout(PAUSE_MS if move % 5 == 4 else GAP_MS)
     page.mouse.up()
     return np.array(page.evaluate("times")) / 1e3
 

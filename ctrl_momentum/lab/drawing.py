@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,7 @@ class Axis:
         gap = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor > least)
         return [i * gap for i in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
 
+    @cached_property
     def shown(self) -> dict[str, Any]:
         ticks = self._round_numbers() if self.ticks is None else self.ticks
         shares = np.round(100 * self.share(ticks), 1).tolist()
@@ -70,8 +72,10 @@ class Box:
     def places(self, x: Any, y: Any) -> Any:
         """The points that are numbers, as rows of the box's coordinates, which run rightwards and down."""
         shares = np.array([self.x.share(x), 1 - self.y.share(y)]).reshape(2, -1).T
-        shares = shares[~np.isnan(shares).any(axis=1)]
-        return np.rint(SIZE * shares.clip(-_REACH, _REACH)).astype(int)
+        places = np.rint(SIZE * np.minimum(np.maximum(shares, -_REACH), _REACH))
+        if math.isnan(places.sum()):
+            places = places[~np.isnan(places).any(axis=1)]
+        return places.astype(int)
 
     def point(self, across: float, down: float) -> complex:
         """The values, as x + iy, at these shares of the box."""
@@ -92,7 +96,7 @@ class Box:
         return self.line(np.arange(len(values)), values, style)
 
     def level(self, value: float) -> Mark:
-        return self.line([self.x.low, self.x.high], [value, value], "guide")
+        return f"M0 {SIZE * (1 - self.y.share(value)):.0f}H{SIZE}", "guide"
 
     def segments(self, x: Any, y: Any, style: str) -> Mark:
         """A stroke between each pair of points."""

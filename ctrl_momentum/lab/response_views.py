@@ -18,6 +18,7 @@ _GAIN = Box(_FREQUENCY, Axis("gain (dB)", -45, 65, ticks=(-40, 0, 40)))
 _PHASE = Box(_FREQUENCY, Axis("phase (degrees)", -280, -50, ticks=(-270, -180, -90)))
 _NYQUIST = Box(Axis("real part", -2, 1.1), Axis("imaginary part", -1.95, 1.15))
 _CIRCLE = np.exp(np.linspace(0, 2j * math.pi, 60))
+_NYQUIST_GUIDES = [_NYQUIST.line(_CIRCLE.real, _CIRCLE.imag, "guide"), _NYQUIST.crosses(-1, 0, "target")]
 # A measured response is followed until it has settled, which takes too long with a pole nearer to the circle.
 _LEAST_GAP = 0.002
 _MEASURED = ("dots measured", "measured")
@@ -98,7 +99,7 @@ def phase(study: Study) -> View:
 def nyquist(study: Study) -> View:
     view = _frequency_view(study, "Nyquist, greatest curvature", _NYQUIST, lambda _, values: (values.real, values.imag))
     view.shape = "square"
-    view.backdrop = [_NYQUIST.line(_CIRCLE.real, _CIRCLE.imag, "guide"), _NYQUIST.crosses(-1, 0, "target")]
+    view.backdrop = _NYQUIST_GUIDES
     if response := study.response:
         for name, at in (("gain", response.phase_crossover), ("phase", response.margins.crossover)):
             point = np.interp(at, response.frequency, response.response)

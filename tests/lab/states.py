@@ -110,4 +110,4 @@ def assert_reads_as(readings, assessment):
     if readings["Observed rate"] != "–" or assessment.agrees:
         figures["Observed rate"] = assessment.observed_rate
     shown = {name: as_number(readings[name]) for name in figures}
-    assert shown == pytest.approx(figures, rel=5.1e-4, abs=1e-13, nan_ok=True)
+    assert shown == pytest.approx(figures, rel=5.1e-4, abs=1e-13, nan_ok=True), (assessment.method, shown, figures)

@@ -24,6 +24,8 @@ function render({ model, el }) {
     model.save_changes();
   }
 
+  // JupyterLab would take the arrow keys for itself.
+  el.dataset.lmSuppressShortcuts = "true";
   const lab = mount(el.appendChild(document.createElement("div")), { query: known, ask, remember });
   model.on("msg:custom", (message) => {
     unanswered.get(message.id)?.(message);
