@@ -25,7 +25,7 @@ function render({ model, el }) {
   }
 
   // JupyterLab would take the arrow keys for itself.
-  el.dataset.lmSuppressShortcuts = "true";
+  el.addEventListener("keydown", (press) => press.key.startsWith("Arrow") && press.stopPropagation());
   const lab = mount(el.appendChild(document.createElement("div")), { query: known, ask, remember });
   model.on("msg:custom", (message) => {
     unanswered.get(message.id)?.(message);
