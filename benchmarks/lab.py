@@ -11,12 +11,14 @@ MOVES = 60
 GAP_MS, PAUSE_MS = 60, 145
 # The clock starts at the browser's own stamp on the oldest move that is not yet shown. A message that is posted from an
 # animation frame arrives once that frame has been painted.
-STOPWATCH = """(isSlider) => {
+STOPWATCH = """() => {
   const lab = document.querySelector(".cm-lab")
   let moved, began
-  window.times = []
+  window.restart = () => { window.times = []; began = undefined }
+  restart()
   addEventListener("pointermove", (move) => { moved = move.timeStamp }, true)
-  addEventListener(isSlider ? "input" : "pointermove", () => { began ??= moved }, true)
+  addEventListener("input", () => { began ??= moved }, true)
+  addEventListener("pointermove", (move) => { if (move.buttons && move.target.closest(".area")) began ??= moved })
   new MutationObserver(() => {
     if (began === undefined || lab.dataset.complete == "true") return
     const from = began, channel = new MessageChannel()
@@ -64,22 +66,25 @@ def frame_times(tab: Tab, slider: str | None, shares: tuple[float, float]) -> np
     page.mouse.move(*first)
     page.mouse.down()
     page.wait_for_timeout(300)
-    page.evaluate(STOPWATCH, slider is not None)
+    page.evaluate("restart()")
     for move, place in enumerate(places):
         page.mouse.move(*place)
         page.wait_for_timeout(PAUSE_MS if move % 5 == 4 else GAP_MS)
     page.mouse.up()
+    tab.settle(after=0)
     return np.array(page.evaluate("times")) / 1e3
 
 
 def measure(chromium, home: str, url: str) -> None:
+    tab = Tab(chromium, url, watch_requests=False)
+    if home == "exported":
+        tab.wait_until("document.body.dataset.workers == 2")
+    tab.page.evaluate(STOPWATCH)
     for label, query, slider, shares in CASES:
-        tab = Tab(chromium, f"{url}?{query}")
-        if home == "exported":
-            tab.wait_until("document.body.dataset.workers == 2")
+        tab.settle(tab.follow(query))
         times = frame_times(tab, slider, shares)
         row(home, label, len(times), *map(span, np.quantile(times, [0.5, 0.95])))
-        tab.close()
+    tab.close()
 
 
 def start_up(chromium, url: str) -> None:

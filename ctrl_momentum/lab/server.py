@@ -53,6 +53,8 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     timeout = _IDLE_SECONDS
+    # Room for a whole frame, so that it leaves with its headers in one write.
+    wbufsize = 2**18
 
     def do_GET(self) -> None:
         name = self.path.partition("?")[0].removeprefix("/") or "index.html"
@@ -84,6 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.BAD_REQUEST)
         except Exception:
             self.send_error(HTTPStatus.INTERNAL_SERVER_ERROR)
+            self.wfile.flush()
             raise
         else:
             self._send(json.dumps(frame).encode(), "application/json")

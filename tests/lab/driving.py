@@ -17,7 +17,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 RUNTIME = Path(__file__).parents[2] / "build/pyodide"
 HAS_RUNTIME = any(RUNTIME.glob("numpy-*.whl"))
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True, "device_scale_factor": 2}
-PATIENCE_MS = 30_000
+PATIENCE_MS = 60_000
 
 
 @contextmanager
@@ -57,13 +57,14 @@ def browser():
 
 
 class Tab:
-    def __init__(self, chromium, url=None, **device):
+    def __init__(self, chromium, url=None, watch_requests=True, **device):
         self.context = chromium.new_context(**{"viewport": {"width": 1366, "height": 768}, **device})
         self.context.set_default_timeout(PATIENCE_MS)
         self.page, self.errors, self.requests = self.context.new_page(), [], []
         self.page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
-        self.context.on("request", lambda request: self.requests.append(request.url))
+        if watch_requests:
+            self.context.on("request", lambda request: self.requests.append(request.url))
         if url:
             self.open(url)
 
@@ -88,7 +89,7 @@ class Tab:
     def wait_until(self, condition):
         """`condition` is JavaScript, in which `lab` is the page's root."""
         self.page.wait_for_function(
-            f"() => {{ const lab = document.querySelector('.cm-lab'); return lab && ({condition}) }}", polling=10
+            f"() => {{ const lab = document.querySelector('.cm-lab'); return lab && ({condition}) }}", polling=20
         )
 
     def settle(self, after):
