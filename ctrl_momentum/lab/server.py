@@ -115,6 +115,8 @@ def serve(current_lab: Callable[[], Lab], host: str, port: int, browse: bool, re
         if socket.gethostbyname(host) == "0.0.0.0":
             raise cm.InputError(f"--host is {host!r}; give the name or address that the audience will type")
         server = _Server(host, port, current_lab)
+    except UnicodeError:
+        raise cm.InputError(f"--host is {host!r}; give an IPv4 address or a name of this machine") from None
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise cm.InputError(f"port {port} is in use; stop what holds it, or pass another with --port") from None
