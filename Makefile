@@ -3,7 +3,10 @@ BIN := .venv/bin
 NEWEST := $(CURDIR)/.venv-newest
 PYTEST := -m pytest -q -n 2 --dist loadgroup
 
-.PHONY: demo test test-newest lint docs bench
+BIOME := npx --yes @biomejs/biome@2.6.12
+RUNTIME := build/pyodide
+
+.PHONY: demo test test-newest lint lint-page runtime docs bench
 
 demo: .venv/examples.installed
 	$(BIN)/python simulations/demo.py
@@ -24,6 +27,16 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# These two need Node.
+lint-page:
+	$(BIOME) ci --error-on-warnings
+
+runtime: $(RUNTIME)/fetched
+
+$(RUNTIME)/fetched: .ci/fetch-runtime ctrl_momentum/lab/export.py | $(BIN)/python
+	PYTHON=$(BIN)/python .ci/fetch-runtime $(RUNTIME)
+	touch $@
 
 docs: .venv/dev.installed
 	$(BIN)/python docs/build.py

@@ -27,6 +27,7 @@ from .files.logs import read_log, read_trajectory
 from .horizons.api import WorstCase, worst_case
 from .identification.api import identify
 from .identification.result import Identification
+from .lab.widget import lab_widget
 from .limits import (
     NoiseTradeoff,
     StabilityRegion,
@@ -231,6 +232,7 @@ __all__ = [
     "gain_schedule",
     "identify",
     "is_linear",
+    "lab_widget",
     "limit_cycle",
     "load_certificate",
     "load_sweep",

@@ -42,6 +42,7 @@ TOPICS = {
     "horizons": "Finite horizons",
     "synthesis": "Design",
     "advice": "Verdicts and advice",
+    "lab": "The lab",
     "networks": "PyTorch",
     "training": "PyTorch",
     "plots": "Figures and reports",

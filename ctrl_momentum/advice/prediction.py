@@ -192,12 +192,14 @@ class Prediction:
         """The loop whose oscillation a user would see and could cure, if there is one.
 
         The stiffest mode of a fast heavy ball always rings. That counts only once the momentum is so high that
-        the slowest mode oscillates too.
+        the slowest mode oscillates too. With no momentum, it counts once its zig-zag is as slow as any mode.
         """
         slow = self.slowest_loop
         if slow is None or slow.rings:
             return slow
         stiff = self.stiffest_loop
+        if stiff and stiff.rule.order == 1 and stiff.rings and math.isclose(stiff.rate, slow.rate):
+            return stiff
         is_seen = stiff and slow.period < math.inf and stiff.rings and stiff.rate > slow.rate**_UNSEEN_SPEED
         return stiff if is_seen else None
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError, whole
-from ctrl_momentum.comparison.single_run import Comparison, observe_run
+from ctrl_momentum.comparison.single_run import Comparison
 from ctrl_momentum.linear.active_set import coupled_poles, why_coupled
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import MAX_DELAY
@@ -84,7 +84,7 @@ def compare_exact(method: Method, source: GradientSource, start: Array, steps: i
     # Off quadratics, a run may wander for a long time before it comes near enough for the local rate to hold.
     if steps is None and not problem.quadratic and rate < 1 and run.steps < longer and not run.ended:
         run = run_rule(method, source, source.state_from(method, start), longer)
-    return Comparison(run, point, spectrum, rate, observe_run(run, point), doubt, scope)
+    return Comparison(run, point, spectrum, rate, doubt, scope)
 
 
 def compare_noisy(

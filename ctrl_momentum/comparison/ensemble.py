@@ -201,7 +201,9 @@ def _gap_rate(model: NoiseModel, steps: int, runs: int) -> tuple[float, float]:
     rng = np.random.default_rng(source.seed)
     gaps = dataclasses.replace(source, problem=problem.linearised(model.point), noise=0.0, seed=rng, in_flight=None)
     answers = Answers(gaps, len(axes), runs)
-    driver = Driver(model.method, answers, model.method.start(rng.standard_normal((runs, axes.shape[1])) @ axes.T))
+    # Projected, so that the draw does not depend on the signs that a platform gives the eigenvectors.
+    starts = rng.standard_normal((runs, len(axes))) @ axes @ axes.T
+    driver = Driver(model.method, answers, model.method.start(starts))
     # Whole periods, so that the gap is always measured at the same place in one.
     stride = -(-_STRIDE // model.method.period) * model.method.period
     growth, before = list[float](), driver.state[0]

@@ -119,7 +119,6 @@ class Comparison(Result):
     point: Array
     spectrum: Spectrum
     predicted_rate: float
-    estimate: RateEstimate
     doubt: str = ""
     scope: str = ""
     stored = ("point", "predicted_errors", "actual_errors", "side_by_side")
@@ -159,6 +158,11 @@ class Comparison(Result):
         curvature = slowest.curvature if slowest else math.nan
         note = "" if self._shows(self.predicted_rate) and self.agrees else self.reason
         return Row("rate", rate, self.observed_rate, self.uncertainty, self.agrees, source, curvature, self.scope, note)
+
+    @cached_property
+    def estimate(self) -> RateEstimate:
+        """The rate that the iterates show, and its uncertainty."""
+        return observe_run(self.run, self.point)
 
     @property
     def observed_rate(self) -> float:

@@ -144,6 +144,12 @@ class Measured(Result):
         return self._experiments.jump.iterates
 
     @property
+    def frequency_points(self) -> tuple[Array, Array] | None:
+        """The frequencies and the complex values of `frequency_response`, as plain arrays."""
+        shaken = self._experiments.frequency_response
+        return None if shaken is None else shaken[:2]
+
+    @property
     def frequency_response(self) -> "FrequencyResponseData | None":
         """The open loop, from shaking the minimiser. None with several calls a step, a period or complex curvature."""
         import control

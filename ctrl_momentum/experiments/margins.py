@@ -1,5 +1,6 @@
 """Push the real loop until its runs stop converging: by a factor on the gradient, a rotation of it, or a delay."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.experiments.bench import NO_READING, Bench, Poles, Reading
+from ctrl_momentum.roots import root_between
 
 #: Runs are made this many times as long, in turn, until a longer one no longer moves the reading.
 EFFORTS = (1, 4, 16, 64)
@@ -81,7 +83,6 @@ def phase_margin(bench: Bench, curvature: Any) -> tuple[Reading, Reading]:
 
 def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_stable: bool) -> Reading | None:
     """The setting nearest to `first`, where the loop `is_stable` or not, at which that changes."""
-    from scipy.optimize import brentq
 
     def excesses(settings: Iterable[float], effort: int) -> Iterator[float]:
         return map(excess, slowest_runs(bench, gains(np.array(settings)), 0, effort))
@@ -110,7 +111,7 @@ def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_st
             # The loop is so near the circle at `first` that runs of two lengths differ on which side it is.
             reading = Reading(first, float(abs(ends[1] - ends[0]) * abs(near / (far or 1))))
             continue
-        root = brentq(excess_at, *ends, args=(effort,), xtol=1e-300, rtol=GOAL**2, disp=False)
+        root = root_between(functools.partial(excess_at, effort=effort), *ends, xtol=1e-300, rtol=GOAL**2)
         slope = abs((far - near) / (ends[1] - ends[0]))
         reading = Reading(root, float(abs(excess_at(root, longer)) / slope + GOAL**2 * root))
         if reading.uncertainty <= GOAL * root:

@@ -362,9 +362,10 @@ class FeedbackLoop(Result):
 
         Past 10,000 steps it is sampled at even intervals.
         """
-        info = self.step_info()
+        info = self.step_info
         if steps is None:
-            steps = int(max(1.5 * info.settling_steps, 10)) if info.settling_steps < math.inf else 40
+            settling = info().settling_steps
+            steps = int(max(1.5 * settling, 10)) if settling < math.inf else 40
         steps = whole("steps", steps, least=1)
         iterates = self._control.step_response(steps) if self._control and steps <= MAX_RESPONSE_POINTS else None
         if iterates is not None:

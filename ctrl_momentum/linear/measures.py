@@ -1,5 +1,8 @@
 """The results that describe one loop."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
@@ -74,7 +77,12 @@ class StepResponse(Result):
     curvature: float
     steps: Array
     x: Array
-    info: StepInfo
+    _find_info: Callable[[], StepInfo]
     source: str = FORMULAS
     shown = ("method", "curvature", "info")
     stored = ("steps", "x", "source")
+
+    @cached_property
+    def info(self) -> StepInfo:
+        """The figures of merit, which take a search far past the last of `steps`."""
+        return self._find_info()

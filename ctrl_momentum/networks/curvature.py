@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.networks.batches import Batch
@@ -116,6 +115,8 @@ class Sharpness(Result):
 
 @functools.cache
 def _numpy_blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     importlib.import_module("scipy.sparse.linalg")
     return ThreadpoolController().select(internal_api="openblas")
 

@@ -26,11 +26,14 @@ from ctrl_momentum.noise.transient import mean_squares
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.spectrum import Product
 from ctrl_momentum.results import Result, result
+from ctrl_momentum.roots import root_between
 from ctrl_momentum.runs.source import GradientSource
 
 MAX_MODES = 20_000
 # ARPACK needs well more unknowns than the eight vectors that it keeps.
 _FEWEST_FOR_ARPACK = 16
+# Where there is no SciPy, as in a browser, the whole matrix serves for up to 12 unknowns.
+_MOST_WITHOUT_SCIPY = 144
 
 
 def noise_model(
@@ -116,7 +119,6 @@ class NoiseModel(Result):
         mean = self._mean_rate
         if self.sampling is None:
             return mean
-        from scipy.optimize import brentq
 
         def excess(log_gap: float) -> float:
             return math.log(self._loop_gain(mean + math.exp(log_gap)) + 1e-300)
@@ -126,7 +128,7 @@ class NoiseModel(Result):
             return mean
         while excess(high) > 0:
             high += 2
-        return mean + math.exp(brentq(excess, low, high, xtol=1e-9))
+        return mean + math.exp(root_between(excess, low, high, xtol=1e-9))
 
     @cached_property
     def stable(self) -> bool:
@@ -154,16 +156,19 @@ class NoiseModel(Result):
             return np.full(len(self.curvatures), math.inf)
         if (sampling := self.sampling) is None:
             return self.noise**2 * np.array([self._loop.at(curvature).noise_variance for curvature in self.curvatures])
-        from scipy.sparse.linalg import gmres
-
         count, gains = len(self.curvatures), query_gains(self._loop, self.curvatures, 1.0)
         at_rest = sampling.at(np.zeros(count)) + self.noise**2 * np.eye(count)
 
         def less_its_echo(noises: Array) -> Array:
             return noises - np.array([sampling.of_covariance(spread) for spread in _through(gains, noises)])
 
-        operator = _on_matrices(less_its_echo, gains.shape[1:])
-        noises = gmres(operator, np.tile(at_rest.ravel(), len(gains)), rtol=1e-11, restart=40)[0]
+        operator, sources = _on_matrices(less_its_echo, gains.shape[1:]), np.tile(at_rest.ravel(), len(gains))
+        if isinstance(operator, np.ndarray):
+            noises = np.linalg.solve(operator, sources)
+        else:
+            from scipy.sparse.linalg import gmres
+
+            noises = gmres(operator, sources, rtol=1e-11, restart=40)[0]
         return np.einsum("qii,qi->i", noises.reshape(gains.shape[1:]), iterate_gains(self._loop, self.curvatures))
 
     @cached_property
@@ -172,7 +177,6 @@ class NoiseModel(Result):
         limit = stable_step_limit(self.method, self.curvatures, self.delay)
         if self.sampling is None or limit == 0:
             return limit
-        from scipy.optimize import brentq
 
         def excess(log_step: float) -> float:
             method = with_step(self.method, math.exp(log_step))
@@ -182,7 +186,7 @@ class NoiseModel(Result):
         if excess(high) <= 0:
             return limit
         low = next((high - drop for drop in (2, 5, 10, 20) if excess(high - drop) < 0), None)
-        return 0.0 if low is None else math.exp(brentq(excess, low, high, xtol=1e-9))
+        return 0.0 if low is None else math.exp(root_between(excess, low, high, xtol=1e-9))
 
     def mean_square(self, x0: Array, steps: int) -> Array:
         """The expected squared distance from the fixed point at each step of a run from rest at `x0`."""
@@ -211,8 +215,6 @@ class NoiseModel(Result):
 
     def _loop_gain(self, rate: float) -> float:
         """The gain round the loop from spread, through batch noise, back to spread. It is 1 at the true rate."""
-        from scipy.sparse.linalg import eigs
-
         gains, sampling = query_gains(self._loop, self.curvatures, rate), self.sampling
         assert sampling is not None
 
@@ -223,8 +225,10 @@ class NoiseModel(Result):
         start = operator @ np.tile(np.eye(len(self.curvatures)).ravel(), len(gains))
         if not start.any():
             return 0.0
-        if len(start) < _FEWEST_FOR_ARPACK:
-            return float(np.abs(np.linalg.eigvals(operator @ np.eye(len(start)))).max())
+        if isinstance(operator, np.ndarray):
+            return float(np.abs(np.linalg.eigvals(operator)).max())
+        from scipy.sparse.linalg import eigs
+
         return float(abs(eigs(operator, 1, v0=start, ncv=8, tol=1e-9, return_eigenvectors=False)[0]))
 
 
@@ -234,6 +238,14 @@ def _through(gains: Array, noises: Array) -> Array:
 
 
 def _on_matrices(function: Callable[[Array], Array], shape: tuple[int, ...]) -> Any:
-    from scipy.sparse.linalg import LinearOperator
-
-    return LinearOperator((math.prod(shape),) * 2, matvec=lambda v: function(v.reshape(shape)).ravel(), dtype=float)
+    """A linear map of arrays of this shape: its matrix if that is small, and otherwise a SciPy operator."""
+    size = math.prod(shape)
+    if size >= _FEWEST_FOR_ARPACK:
+        try:
+            from scipy.sparse.linalg import LinearOperator
+        except ImportError:
+            if size > _MOST_WITHOUT_SCIPY:
+                raise
+        else:
+            return LinearOperator((size, size), matvec=lambda v: function(v.reshape(shape)).ravel(), dtype=float)
+    return np.array([function(unit.reshape(shape)).ravel() for unit in np.eye(size)]).T

@@ -4,11 +4,11 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.problems.spectrum import Product
+from ctrl_momentum.roots import root_between
 
 
 def downhill_length(gradient: Product, x: Array, step: Array, longest: float, tolerance: float) -> float:
     """The multiple of `step`, up to `longest`, at which the slope along −step changes sign."""
-    from scipy.optimize import brentq
 
     def slope(t: float) -> float:
         return float(np.nan_to_num(gradient(x - t * step) @ step, nan=-1.0))
@@ -20,7 +20,7 @@ def downhill_length(gradient: Product, x: Array, step: Array, longest: float, to
         if high >= longest:
             return high
         low, high = high, 2 * high
-    return brentq(slope, low, high, xtol=1e-300, rtol=tolerance, disp=False)
+    return root_between(slope, low, high, xtol=1e-300, rtol=tolerance)
 
 
 def shortening_length(field: Product, x: Array, step: Array) -> float:

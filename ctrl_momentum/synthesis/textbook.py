@@ -1,5 +1,6 @@
 """From optimizers to textbook controllers, and back."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from ctrl_momentum.methods.realization import Realization
 from ctrl_momentum.methods.tracing import require_single_loop, trace_all
 from ctrl_momentum.methods.transfer import transfer
 from ctrl_momentum.results import Result, result
+
+# Placing poles is all but linear in the parameters, so Newton's method needs few steps, and can take wide differences.
+_NEWTON_STEPS, _NUDGE = 20, 1e-6
+# The sizes of a polynomial's remainder at which the search is done, is good enough, and has run away.
+_SOLVED, _NEARLY_SOLVED, _LOST = 1e-14, 1e-10, 1e50
 
 
 @result
@@ -80,8 +86,6 @@ def place_poles(
     >>> print(cm.place_poles(cm.HeavyBall(1, 0), 0.5 + 0.5j))
     HeavyBall(step_size=0.5, beta=0.5)
     """
-    from scipy.optimize import least_squares
-
     real, imaginary = number("the pole's real part", np.real(pole)), number("its imaginary part", np.imag(pole))
     names = [name for name in (single(method).step_name(), method.momentum_name()) if name]
     require_single_loop(method, "placing poles")
@@ -98,11 +102,25 @@ def place_poles(
         return rest[-len(names) :]
 
     if names and len(method.states) >= len(names):
-        start = [1 / positive("curvature", curvature), 0.5][: len(names)]
-        fit = least_squares(remainder, start, x_scale=start, xtol=1e-15, ftol=1e-15, gtol=1e-15)
-        if np.abs(fit.fun).max() < 1e-10 and fit.x[0] * curvature > 1e-12:
-            return method.replace(**dict(zip(names, fit.x, strict=True)))
+        usual = np.array([0.5 / positive("curvature", curvature), 0.5][: len(names)])
+        # Of two settings that place the pole, the one near the method's own is wanted.
+        for start in (np.array([getattr(method, name) for name in names]), usual):
+            values = _solved(remainder, start, scale=usual)
+            if values is not None and values[0] * curvature > 1e-12:
+                return method.replace(**dict(zip(names, values, strict=True)))
     raise InputError(f"no positive step size and momentum give {type(method).__name__} a pole at {pole}")
+
+
+def _solved(equations: Callable[[Array], Array], start: Array, scale: Array) -> Array | None:
+    """A root by Newton's method, or None."""
+    values, nudges = start, np.diag(_NUDGE * scale)
+    for _ in range(_NEWTON_STEPS):
+        errors = equations(values)
+        if not _SOLVED < np.abs(errors).max() < _LOST:
+            break
+        slopes = np.array([equations(values + nudge) - errors for nudge in nudges]).T
+        values = values - nudges @ np.linalg.lstsq(slopes, errors)[0]
+    return values if np.abs(errors).max() < _NEARLY_SOLVED else None
 
 
 def from_controller(system: Any) -> Compensator:

@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -135,4 +135,5 @@ def test_under_decay_a_look_ahead_rule_rests_apart_from_its_query_point():
 @pytest.mark.parametrize(("observed", "agrees"), [(0.9009, True), (0.9011, False)])
 def test_rates_agree_within_a_hundredth_of_the_distance_from_one(observed, agrees):
     found = cm.compare(cm.GradientDescent(0.1), cm.Quadratic([1]))
-    assert replace(found, estimate=cm.RateEstimate(observed, 0.0)).agrees == agrees
+    vars(found)["estimate"] = cm.RateEstimate(observed, 0.0)
+    assert found.agrees == agrees

@@ -7,11 +7,9 @@ then measured again from the returned numbers, and only guides the search.
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import clarabel
 import numpy as np
-import scipy.sparse
 
 from ctrl_momentum.checks import Array
 
@@ -51,6 +49,8 @@ class Program:
     """
 
     def __init__(self, conditions: list[Condition]) -> None:
+        import clarabel
+
         counts = [condition.inequalities.shape[1] for condition in conditions]
         self.sizes = [condition.size for condition in conditions]
         self.shared, *self.multipliers, slack = _slices([conditions[0].fixed.shape[1], *counts, 1])
@@ -75,6 +75,9 @@ class Program:
 
     def _prepare_solver(self) -> None:
         """Clarabel minimises cost·x such that offset − constraints·x lies in the cones."""
+        import clarabel
+        import scipy.sparse
+
         height, width = self.fixed.shape
         self.no_quadratic_cost = _empty_matrix(width)
         self.cost = -np.eye(1, width, width - 1)[0]
@@ -92,6 +95,8 @@ class Program:
 
     def solve(self, parameter: float) -> Solution:
         """The best slack at this value of the parameter. The dual solution gives its slope."""
+        import clarabel
+
         conditions = self.fixed + parameter * self.scaled
         self.constraints.data[:] = -conditions.T[self.nonzero_by_column]
         solution = clarabel.DefaultSolver(
@@ -133,7 +138,9 @@ def _triangle(size: int) -> tuple[Array, Array, Array]:
 
 
 @functools.cache
-def _empty_matrix(size: int) -> scipy.sparse.csc_matrix:
+def _empty_matrix(size: int) -> Any:
+    import scipy.sparse
+
     return scipy.sparse.csc_matrix((size, size))
 
 
