@@ -3,7 +3,10 @@ BIN := .venv/bin
 NEWEST := $(CURDIR)/.venv-newest
 PYTEST := -m pytest -q -n 2 --dist loadgroup
 
-.PHONY: demo test test-newest lint docs gallery bench
+BIOME := npx --yes @biomejs/biome@2.6.12
+RUNTIME := build/pyodide
+
+.PHONY: demo test test-newest lint lint-page runtime docs gallery bench
 
 demo: .venv/examples.installed
 	$(BIN)/python simulations/demo.py
@@ -25,9 +28,20 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# These two need Node.
+lint-page:
+	$(BIOME) ci --error-on-warnings
+
+runtime: $(RUNTIME)/fetched
+
+$(RUNTIME)/fetched: .ci/fetch-runtime ctrl_momentum/lab/export.py | $(BIN)/python
+	PYTHON=$(BIN)/python .ci/fetch-runtime $(RUNTIME)
+	touch $@
+
 docs: .venv/dev.installed
-	rm -rf docs/generated
+	rm -rf docs/generated site
 	$(BIN)/sphinx-build --fail-on-warning --quiet --fresh-env --doctree-dir build/doctrees docs site
+	$(BIN)/ctrl-momentum lab --export site/lab
 
 gallery: .venv/dev.installed
 	$(BIN)/python docs/draw_gallery.py $(ONLY)

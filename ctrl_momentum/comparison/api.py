@@ -6,7 +6,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError, whole
 from ctrl_momentum.comparison.onset import linear_onset
-from ctrl_momentum.comparison.single_run import Comparison, observe_run
+from ctrl_momentum.comparison.single_run import Comparison
 from ctrl_momentum.linear.active_set import coupled_poles, why_coupled
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import MAX_DELAY
@@ -92,9 +92,7 @@ def compare_exact(method: Method, source: GradientSource, start: Array, steps: i
             spectrum = problem.spectrum(point)
             rate, doubt, scope = _late_rate(method, source, point, spectrum, steps)
         onset = linear_onset(run, problem, point)
-    return Comparison(
-        run, point, spectrum, rate, observe_run(run, point, onset[0] if onset else 0), doubt, scope, onset
-    )
+    return Comparison(run, point, spectrum, rate, doubt, scope, onset)
 
 
 def compare_noisy(

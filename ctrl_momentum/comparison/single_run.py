@@ -129,7 +129,6 @@ class Comparison(Result):
     point: Array
     spectrum: Spectrum
     predicted_rate: float
-    estimate: RateEstimate
     doubt: str = ""
     scope: str = ""
     onset: tuple[int, State] | None = None
@@ -171,6 +170,11 @@ class Comparison(Result):
         note = "" if self._shows(self.predicted_rate) and self.agrees else self.reason
         agrees = None if self.reason.startswith(_UNDECIDED) else self.agrees
         return Row("rate", rate, self.observed_rate, self.uncertainty, agrees, source, curvature, self.scope, note)
+
+    @cached_property
+    def estimate(self) -> RateEstimate:
+        """The rate that the iterates show, and its uncertainty."""
+        return observe_run(self.run, self.point, self.onset[0] if self.onset else 0)
 
     @property
     def observed_rate(self) -> float:
