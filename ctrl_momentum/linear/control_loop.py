@@ -40,7 +40,7 @@ def control_is_available() -> bool:
 
 
 class ControlLoop:
-    """`margins` and `step_info` are None where the loop is past python-control's reach.
+    """`margins` and `step_info` are None where the loop is past python-control's reach, or it is missing.
 
     Of `single`'s own figures, only the rate and the final value are used: python-control must be told both.
     """
@@ -68,10 +68,10 @@ class ControlLoop:
 
     @cached_property
     def margins(self) -> Margins | None:
+        if not (self._reaches_margins and control_is_available()):
+            return None
         import control
 
-        if not self._reaches_margins:
-            return None
         polynomials = self.polynomials_in_w(self._single.delay)
         with quietly():
             factors, phases, _, _, tangents, _ = control.stability_margins(
@@ -117,17 +117,16 @@ class ControlLoop:
 
     def step_response(self, steps: int) -> Array | None:
         """The iterate at each step from 0 to `steps`."""
+        is_too_large = steps > _LONGEST_HORIZON or self._states > _MOST_STEP_STATES
+        if is_too_large or self._single.is_crowded or not control_is_available():
+            return None
         import control
 
-        if steps > _LONGEST_HORIZON or self._states > _MOST_STEP_STATES or self._single.is_crowded:
-            return None
         with quietly():
             return control.step_response(self._closed, np.arange(steps + 1), squeeze=False).outputs.ravel()
 
     @cached_property
     def step_info(self) -> StepInfo | None:
-        import control
-
         rate, final = self._single.rate, self._single.final_value
         if not (rate < 1 - _LEAST_TIME_CONSTANTS / _LONGEST_HORIZON and final):
             return None
@@ -136,6 +135,8 @@ class ControlLoop:
         iterates = self.step_response(horizon)
         if iterates is None or not abs(iterates[-1] / final - 1) < response.SETTLING_BAND**2:
             return None
+        import control
+
         shares = iterates / final
         figures = control.step_info(
             shares, np.arange(horizon + 1), final_output=1.0, SettlingTimeThreshold=response.SETTLING_BAND

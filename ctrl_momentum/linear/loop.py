@@ -125,8 +125,7 @@ class FeedbackLoop(Result):
 
     @cached_property
     def _control(self) -> ControlLoop | None:
-        is_asked = self.is_single and not self.by_formulas and control_is_available()
-        return ControlLoop(self._single) if is_asked else None
+        return ControlLoop(self._single) if self.is_single and not self.by_formulas else None
 
     @cached_property
     def _figures(self) -> "SingleLoop | LiftedLoop":
@@ -203,7 +202,7 @@ class FeedbackLoop(Result):
     @cached_property
     def poles(self) -> Array:
         """The closed loop's poles, slowest first. A periodic rule's are per step: roots of those of `closed`."""
-        if self._control:
+        if self._control and control_is_available():
             poles = self._control.poles
         else:
             multipliers = matrices.multipliers(self.phases, self.curvature, self.delay)
@@ -213,7 +212,7 @@ class FeedbackLoop(Result):
     @property
     def poles_source(self) -> str:
         """Where `poles` come from: "python-control", or "formulas"."""
-        return PYTHON_CONTROL if self._control else FORMULAS
+        return PYTHON_CONTROL if self._control and control_is_available() else FORMULAS
 
     @cached_property
     def hidden_poles(self) -> Array:
@@ -384,14 +383,13 @@ class FeedbackLoop(Result):
         resonances = np.abs(np.angle(1 + offsets))
         omega = np.r_[omega, np.linspace(0, math.pi, 16 * self.delay + points // 6), resonances]
         omega = np.unique(omega[omega >= slowest / 30])
+        values = (self._control if self._control and control_is_available() else self).open_at(omega)
         return FrequencyResponse(
-            self.method, self.curvature, omega, self.open_at(omega), self.margins, self.poles_source, self.delay
+            self.method, self.curvature, omega, values, self.margins, self.poles_source, self.delay
         )
 
     def open_at(self, omega: Any) -> Array:
-        """The open loop's value at frequencies in rad/step."""
-        if self._control:
-            return self._control.open_at(np.ravel(omega)).reshape(np.shape(omega))[()]
+        """The open loop's value at frequencies in rad/step, by formulas."""
         a, n, _ = self.coefficients
         rest, offset = np.empty(len(a)), np.expm1(1j * np.asarray(omega))
         count = polynomials.divide_integrators(a, rest)

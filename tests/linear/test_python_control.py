@@ -28,9 +28,12 @@ def test_on_random_loops_its_figures_equal_the_formulas_and_an_oracle(seed):
         assert [abs(loop.poles[0]), loop.formulas.rate] == pytest.approx([rate] * 2, rel=1e-6)
         for expected in (figures_of(loop.formulas.margins), oracles.family_margins(h, beta, gamma, delay)):
             assert figures_of(loop.margins) == pytest.approx(expected, rel=1e-6, nan_ok=True)
-        omega = np.geomspace(1e-4, np.pi, 7)
-        for own in (loop, loop.formulas):
-            assert own.open_at(omega) == pytest.approx(oracles.family_response(h, beta, gamma, delay, omega), rel=1e-6)
+        for own, source in ((loop, "python-control"), (loop.formulas, "formulas")):
+            bode = own.frequency_response(points=7)
+            assert bode.source == source
+            np.testing.assert_allclose(
+                bode.response, oracles.family_response(h, beta, gamma, delay, bode.frequency), 1e-6
+            )
         # The benchmarks step the slower loops too, which take python-control up to half a second each.
         if rate < 0.99:
             ours, theirs = loop.formulas.step_info(), loop.step_info()
