@@ -1,11 +1,8 @@
 """Sphinx's settings for `make docs`."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
-
-from jupyter_client import KernelManager
 
 import ctrl_momentum
 
@@ -26,10 +23,6 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_raise_on_error = True
 nb_execution_timeout = 300
-nb_execution_in_temp = True
-if os.name == "posix":
-    # Over TCP, each lesson's kernel warns that it is not encrypted.
-    KernelManager.transport.default_value = "ipc"
 
 # The docstrings put code between single backticks.
 default_role = "literal"

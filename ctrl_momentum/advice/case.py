@@ -14,6 +14,7 @@ from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import slowest_mode
 from ctrl_momentum.methods.base import Method, required_step_name
 from ctrl_momentum.methods.schedules import peak_step, plan
+from ctrl_momentum.methods.tracing import trace_saturated
 from ctrl_momentum.methods.visible import ON_CIRCLE, visible_phases
 from ctrl_momentum.noise.sampling import MAX_SAMPLED_UNKNOWNS
 from ctrl_momentum.noise.second_moments import MAX_MODES, has_batch_gains, noise_model
@@ -142,6 +143,14 @@ class Case:
     def is_comparable(self) -> bool:
         """Whether a run can be set against the method's own model, which takes a minimiser to linearise at."""
         return self.has_own_model and self.survey.has_minimizer
+
+    @cached_property
+    def only_saturates(self) -> bool:
+        """Whether the rule is linear but for a clip or a tanh, and so should come to rest as a linear one does."""
+        try:
+            return "sign" not in trace_saturated(self.held).kinds
+        except NotLinearError:
+            return False
 
     @property
     def has_side_by_side(self) -> bool:

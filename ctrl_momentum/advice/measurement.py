@@ -10,7 +10,7 @@ from ctrl_momentum.advice.case import Case
 from ctrl_momentum.comparison.api import compare_exact, compare_noisy, scheduled_steps, steps_to_show
 from ctrl_momentum.comparison.frozen import FrozenModel, frozen_model
 from ctrl_momentum.comparison.single_run import Comparison, swings_above_start
-from ctrl_momentum.experiments.observed import UNKNOWN, observe
+from ctrl_momentum.experiments.observed import borne_out, observe
 from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
@@ -75,8 +75,8 @@ class Measurement:
             return math.nan
         if self.as_asked and not self.case.changes_with_time:
             return self.as_asked.observed_rate
-        estimate = observe(self.run.x - self.run.drifted)
-        return (estimate if estimate.conclusive else UNKNOWN).rate
+        iterates = self.run.x - self.run.drifted
+        return borne_out(observe(iterates), iterates).rate
 
     @property
     def floor(self) -> float:

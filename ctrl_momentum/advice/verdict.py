@@ -76,6 +76,8 @@ class Verdict:
         """
         case, prediction = self.case, self.prediction
         if not case.is_comparable:
+            if self.outcome == "never settled" and not case.has_own_model and case.only_saturates:
+                return False
             # Adam and its kind always jitter round a minimiser, which is no failure unless the loss shows it.
             return not (self.outcome == "diverged" or case.survey.is_saddle or self.measurement.swings_above_start)
         if self.outcome in _FAILURES:

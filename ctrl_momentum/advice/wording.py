@@ -19,6 +19,8 @@ from ctrl_momentum.results import readable
 
 # A period under this many steps is a step that overshoots the minimiser, and not momentum's slow swing.
 _ZIGZAG_PERIOD = 3
+# A pole this small is 0, split by round-off.
+_DEADBEAT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,10 @@ def _count(value: float) -> str:
 def _verdict_and_cause(verdict: Verdict) -> str:
     case, prediction = verdict.case, verdict.prediction
     pace = f"The distance falls tenfold every {_count(steps_per_digit(prediction.rate))} steps"
+    if prediction.rate < _DEADBEAT:
+        pace = "The run arrives within a few steps"
+    if 0 < prediction.floor < math.inf:
+        pace = f"{pace}, down to a floor of about {prediction.floor**0.5:.3g} that the noise leaves"
     if not case.survey.has_minimizer:
         pace = "No minimiser is known, so that holds near the start only"
     elif prediction.time_scope:

@@ -9,7 +9,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.experiments.bench import NO_READING, Poles, Reading
 from ctrl_momentum.experiments.choice import flattest_direction
-from ctrl_momentum.experiments.observed import RateEstimate, observe
+from ctrl_momentum.experiments.observed import RateEstimate, borne_out, observe
 from ctrl_momentum.experiments.responses import SETTLING_BAND, Jump, figures_of_jump
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.runs.recording import run_rule
@@ -65,7 +65,8 @@ class LargeSignal:
         # A start along an eigenvector would hide the other modes.
         offset = np.random.default_rng(0).standard_normal(len(self.point))
         state = self.method.start(self.point - offset / np.linalg.norm(offset))
-        return observe(run_rule(self.method, self.source, state, self._run.steps).x)
+        iterates = run_rule(self.method, self.source, state, self._run.steps).x
+        return borne_out(observe(iterates), iterates)
 
     @property
     def rate(self) -> Reading:

@@ -21,6 +21,9 @@ CAUTION = 2
 #: Residuals are capped for that ranking, so that poles whose residuals are infinite still rank by modulus.
 _MAX_RESIDUAL = 1e6
 
+#: A run's moves bear a rate out if their logarithm changes as it says: to this share, and to what a swing can hide.
+_SAME_PACE, _SWING = 0.25, 0.7
+
 # Finding the stretch of a run that holds information.
 #: Past this size a run has blown up, and its differences could overflow.
 _OVERFLOW = 1e300
@@ -125,6 +128,21 @@ def observe(iterates: Any, sizes: Array | None = None) -> RateEstimate:
     moves = main_channels(moves[:end], floors)
     fits = [_slowest_fit(moves[start:], floors[start:]) for start in _fit_starts(length)]
     return _surest([fit for fit in fits if fit is not UNKNOWN])
+
+
+def borne_out(estimate: RateEstimate, iterates: Array) -> RateEstimate:
+    """The estimate, if it is conclusive and the run's late moves do shrink or grow at about that rate.
+
+    A rule that is not linear can follow some pole for a stretch and then leave it, as a clipped run in a cycle does.
+    """
+    moves, floors = _moves_and_floors(iterates, None)
+    sizes = np.abs(moves).max(axis=1, initial=0)
+    quarter = (np.flatnonzero(sizes > _MOVING_LEVEL * floors).max(initial=0) + 1) // 4
+    if not estimate.conclusive or quarter < _LEAST_MOVES // 4 or not estimate.rate:
+        return estimate if estimate.conclusive else UNKNOWN
+    earlier, later = sizes[2 * quarter : 4 * quarter].reshape(2, quarter).max(axis=1) + _LEAST_FLOOR
+    shown, expected = math.log(later / earlier), quarter * math.log(estimate.rate)
+    return estimate if abs(shown - expected) <= _SWING + _SAME_PACE * abs(expected) else UNKNOWN
 
 
 def slowest(estimates: Iterable[RateEstimate]) -> RateEstimate:

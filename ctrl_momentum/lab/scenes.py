@@ -108,7 +108,8 @@ class Scene:
         if x1 is None and x2 is None:
             return self.start
         usual = self.view.project(self.start)
-        return self.view.locate([x1 or 0.0, x2 or 0.0]) + (self.start - self.view.locate(usual))
+        place = [own if given is None else given for given, own in zip((x1, x2), usual, strict=False)]
+        return self.view.locate(place) + (self.start - self.view.locate(usual))
 
     def drawn(self, points: Any) -> Any:
         """Points of the problem as places in the view."""

@@ -113,3 +113,16 @@ def test_mini_batches_on_many_unknowns_are_run_and_not_modelled():
     losses = cm.simulate(found.recommended, problem, steps=3000, batch_size=2, seed=5, keep=0).values
     assert losses[-1] < losses[0] / 2
     assert cm.assess(cm.HeavyBall(0.2, 0.9), problem, batch_size=2).verdict == "unstable"
+
+
+@pytest.mark.parametrize("step", [3.802, 4, 4.467, 5])
+def test_a_clipped_run_in_a_cycle_is_unstable_and_shows_no_converging_rate(step):
+    # The step limit of heavy ball at this momentum is 3.6.
+    assessment = cm.assess(cm.ClippedMomentum(step, 0.8, 0.1), cm.Quadratic([1, 0.04]), x0=[0.5, 1], steps=150)
+    assert assessment.stable is False
+    assert not assessment.observed_rate < 0.99
+
+
+def test_a_headline_under_noise_names_the_floor():
+    assessment = cm.assess(cm.GradientDescent(0.5), cm.Quadratic([1.0]), noise=0.01)
+    assert f"floor of about {(0.5 * 0.01**2 / 1.5) ** 0.5:.3g}" in assessment.headline
