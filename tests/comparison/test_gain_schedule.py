@@ -115,7 +115,7 @@ def test_unstable_frozen_loops_can_make_a_stable_run():
         (cm.FISTA(1.0), None, 0),
         (Lookahead(1.0), WARM, 0),
     ],
-    ids=str,
+    ids=lambda value: type(value).__name__,
 )
 def test_the_product_is_the_worst_of_real_runs_along_the_eigenvectors(method, schedule, delay):
     along = cm.gain_schedule(method, BOWL, schedule, steps=70, delay=delay)
