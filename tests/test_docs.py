@@ -29,6 +29,8 @@ def _close_figures():
 @pytest.mark.parametrize("page", [*WITH_EXAMPLES, RELEASED_EXAMPLES], ids=lambda page: page.name)
 def test_every_example_runs(page, cli, diabetes_csv, monkeypatch):
     monkeypatch.chdir(diabetes_csv.parent)
+    if page.name == "worst-case.md":
+        pytest.importorskip("PEPit")
     if page == RELEASED_EXAMPLES:
         monkeypatch.syspath_prepend(ROOT / "simulations")
     scope = {"__name__": "__main__"}

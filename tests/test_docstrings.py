@@ -12,5 +12,7 @@ MODULES = [m.name for m in pkgutil.walk_packages(cm.__path__, "ctrl_momentum.") 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_print_what_they_show(name):
+    if name == "ctrl_momentum.horizons.api":
+        pytest.importorskip("PEPit")
     outcome = doctest.testmod(importlib.import_module(name), extraglobs={"cm": cm, "np": np})
     assert outcome.failed == 0

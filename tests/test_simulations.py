@@ -19,9 +19,9 @@ def stage(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_each_script_matches_the_theory_and_saves_its_figure(name, stage, capsys):
-    for framework in ("torch", "optax"):
-        if f"import {framework}" in (FOLDER / f"{name}.py").read_text(encoding="utf-8"):
-            pytest.importorskip(framework)
+    for package, use in {"torch": "import torch", "optax": "import optax", "PEPit": "cm.worst_case"}.items():
+        if use in (FOLDER / f"{name}.py").read_text(encoding="utf-8"):
+            pytest.importorskip(package)
     stage.present(importlib.import_module(name).run)
     printed = capsys.readouterr().out
     assert " ok\n" in printed
