@@ -7,6 +7,7 @@ from ctrl_momentum.advice.prediction import Prediction
 from ctrl_momentum.comparison.rows import Row
 from ctrl_momentum.comparison.side_by_side import SideBySide, measured_beside, predicted_rate
 from ctrl_momentum.experiments.api import Measured, measure
+from ctrl_momentum.linear.measures import FORMULAS
 
 
 def side_by_side_of(prediction: Prediction, measurement: Measurement) -> SideBySide:
@@ -31,8 +32,8 @@ def _rows_of_run(prediction: Prediction, measurement: Measurement) -> tuple[Row,
         if measurement.comparison and not case.source.random:
             return (measurement.comparison.rate_row(slowest),)
     if noise := measurement.noise_model:
-        rate = Row("rate", noise.rate, measurement.rate, math.nan, None, "formulas", scope="in mean square")
-        return rate, Row("floor", prediction.floor, measurement.floor, math.nan, None, "formulas")
+        rate = Row("rate", noise.rate, measurement.rate, math.nan, None, FORMULAS, scope="in mean square")
+        return rate, Row("floor", prediction.floor, measurement.floor, math.nan, None, FORMULAS)
     # The run is not the one that the prediction is for, so the two are shown and not judged.
     predicted, source = predicted_rate(slowest) if slowest else (math.nan, "")
     return (Row("rate", predicted, measurement.rate, math.nan, None, source, scope=prediction.scope),)

@@ -14,7 +14,7 @@ from ctrl_momentum.advice.survey import CurvatureSurvey
 from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.certificates.certificate import Certificate
 from ctrl_momentum.comparison.frozen import FrozenModel
-from ctrl_momentum.linear.active_set import coupled_poles
+from ctrl_momentum.linear.active_set import coupled_rate
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.measures import Margins
@@ -144,7 +144,7 @@ class Prediction:
     @cached_property
     def _coupled_rate(self) -> float:
         case, problem = self.case, cast(Composite, self.case.problem)
-        return float(abs(coupled_poles(case.held, problem, problem.minimizer_from(case.survey.start), case.delay)[0]))
+        return coupled_rate(case.held, problem, problem.minimizer_from(case.survey.start), case.delay)
 
     @cached_property
     def attainable_rate(self) -> float:

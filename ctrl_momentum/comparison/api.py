@@ -7,7 +7,7 @@ import numpy as np
 from ctrl_momentum.checks import Array, NotLinearError, whole
 from ctrl_momentum.comparison.onset import linear_onset
 from ctrl_momentum.comparison.single_run import Comparison
-from ctrl_momentum.linear.active_set import coupled_poles, why_coupled
+from ctrl_momentum.linear.active_set import coupled_rate, why_coupled
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.rest_point import fixed_point
@@ -142,7 +142,7 @@ def _late_rate(
         scopes.append(f"with the schedule held as at step {steps - 1}")
     try:
         if isinstance(problem := source.problem, Composite) and why_coupled(method, problem, point):
-            rate, doubt = float(abs(coupled_poles(method, problem, point, source.delay)[0])), ""
+            rate, doubt = coupled_rate(method, problem, point, source.delay), ""
         else:
             rate, _, doubt = slowest_known_mode(method, spectrum, source.delay)
     except NotLinearError as error:

@@ -103,8 +103,8 @@ def _require_rest(method: Method, problem: Composite, minimizer: Array) -> None:
         )
 
 
-def coupled_poles(method: Method, problem: Composite, minimizer: Array, delay: int = 0) -> Array:
-    """The poles that the iterate shows, per step and slowest first, from the closed matrix of all coordinates."""
+def coupled_rate(method: Method, problem: Composite, minimizer: Array, delay: int = 0) -> float:
+    """The rate per step of the slowest pole that the iterate shows, from the closed matrix of all coordinates."""
     cycle, size = _cycle(method), len(minimizer)
     lines = sum(kind != "prox" for kind in cycle[0].kinds)
     matrices.closed_size(cycle, delay)
@@ -138,4 +138,4 @@ def coupled_poles(method: Method, problem: Composite, minimizer: Array, delay: i
     if problem.spectrum(minimizer).flat:
         is_shown &= np.abs(multipliers - 1) > ON_CIRCLE
     poles = matrices.poles_per_step(np.r_[multipliers[is_shown], 0j], len(cycle))
-    return poles[np.lexsort((-poles.imag, -np.abs(poles)))]
+    return float(np.abs(poles).max())

@@ -127,6 +127,11 @@ class FeedbackLoop(Result):
     def _control(self) -> ControlLoop | None:
         return ControlLoop(self._single) if self.is_single and not self.by_formulas else None
 
+    @property
+    def _loaded_control(self) -> ControlLoop | None:
+        """For the figures that python-control gives of any single loop. Asking imports it."""
+        return self._control if self._control and control_is_available() else None
+
     @cached_property
     def _figures(self) -> "SingleLoop | LiftedLoop":
         if self.is_single:
@@ -157,7 +162,7 @@ class FeedbackLoop(Result):
         """A single open loop as a continuous system, with z = (1 + w)/(1 − w). On this `control.margin` is right.
 
         Its frequency ν is ω = 2·atan(ν) rad/step. Where the gain margin is read at z = −1, a far pole and zero
-        that all but cancel bring that crossover in from infinity. They hold only if the loop is `stable`.
+        that all but cancel bring that crossover in from infinity. Its margins hold only if the loop is `stable`.
 
         Examples
         --------
@@ -202,8 +207,8 @@ class FeedbackLoop(Result):
     @cached_property
     def poles(self) -> Array:
         """The closed loop's poles, slowest first. A periodic rule's are per step: roots of those of `closed`."""
-        if self._control and control_is_available():
-            poles = self._control.poles
+        if self._loaded_control:
+            poles = self._loaded_control.poles
         else:
             multipliers = matrices.multipliers(self.phases, self.curvature, self.delay)
             poles = matrices.poles_per_step(multipliers, len(self.phases))
@@ -212,7 +217,7 @@ class FeedbackLoop(Result):
     @property
     def poles_source(self) -> str:
         """Where `poles` come from: "python-control", or "formulas"."""
-        return PYTHON_CONTROL if self._control and control_is_available() else FORMULAS
+        return PYTHON_CONTROL if self._loaded_control else FORMULAS
 
     @cached_property
     def hidden_poles(self) -> Array:
@@ -383,7 +388,7 @@ class FeedbackLoop(Result):
         resonances = np.abs(np.angle(1 + offsets))
         omega = np.r_[omega, np.linspace(0, math.pi, 16 * self.delay + points // 6), resonances]
         omega = np.unique(omega[omega >= slowest / 30])
-        values = (self._control if self._control and control_is_available() else self).open_at(omega)
+        values = (self._loaded_control or self).open_at(omega)
         return FrequencyResponse(
             self.method, self.curvature, omega, values, self.margins, self.poles_source, self.delay
         )

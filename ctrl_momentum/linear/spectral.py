@@ -7,7 +7,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, curvatures_of, whole
 from ctrl_momentum.linear import matrices
-from ctrl_momentum.linear.active_set import coupled_poles, require_loops, why_coupled
+from ctrl_momentum.linear.active_set import coupled_rate, require_loops, why_coupled
 from ctrl_momentum.linear.formulas import bands
 from ctrl_momentum.linear.formulas.margins import capacity
 from ctrl_momentum.linear.loci import Loci
@@ -145,5 +145,5 @@ def local_rate(method: Method, curvatures: Any, delay: int = 0) -> float:
     0.9
     """
     if isinstance(curvatures, Composite) and why_coupled(single(method), curvatures, curvatures.minimizer):
-        return float(abs(coupled_poles(method, curvatures, curvatures.minimizer, whole("delay", delay))[0]))
+        return coupled_rate(method, curvatures, curvatures.minimizer, whole("delay", delay))
     return slowest_mode(method, settled_spectrum(curvatures), delay)[0]

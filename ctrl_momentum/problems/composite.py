@@ -146,8 +146,7 @@ class Composite(Problem):
         face = self.face(x, lengths)
         if not face.dimension:
             return Spectrum(np.empty(0))
-        bend = (1 / face.kept - 1) / (face.along(lengths) if np.ndim(lengths) else lengths)
-        spectrum = AlongFace(self._smooth, x, face, bend).spectrum()
+        spectrum = AlongFace(self._smooth, x, face, lengths).spectrum()
         vectors = None if spectrum.vectors is None else face.lifted(spectrum.vectors.T).T
         return dataclasses.replace(spectrum, vectors=vectors)
 

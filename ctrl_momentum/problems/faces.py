@@ -1,6 +1,7 @@
 """The directions that a nonsmooth term leaves free at a point, and a smooth problem along them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class Face:
         """The free coordinates of a point, or of each row."""
         return points[..., self.free] if self.free.ndim == 1 else points @ self.free
 
+    def free_lengths(self, lengths: Any) -> Any:
+        """The proximal step's length along each free direction, from one length or one for each coordinate."""
+        return self.along(lengths) if np.ndim(lengths) else lengths
+
     def lifted(self, moves: Array) -> Array:
         """The vectors, or rows, with these free coordinates."""
         if self.free.ndim == 2:
@@ -48,12 +53,16 @@ class Face:
 
 
 class AlongFace(Problem):
-    """The quadratic with the curvature that `smooth` has at `point` along a face, plus the face's own `bend`."""
+    """The quadratic with the curvature that `smooth` has at `point` along a face, plus the face's own.
+
+    `lengths` are those of the proximal step that gave the face.
+    """
 
     quadratic = True
 
-    def __init__(self, smooth: Problem, point: Array, face: Face, bend: Array) -> None:
-        self._smooth, self._point, self._face, self._bend = smooth, point, face, bend
+    def __init__(self, smooth: Problem, point: Array, face: Face, lengths: Any) -> None:
+        self._smooth, self._point, self._face = smooth, point, face
+        self._bend = (1 / face.kept - 1) / face.free_lengths(lengths)
         self._product = smooth.hessian_product(point)
         self.dimension, self.dense_limit = face.dimension, smooth.dense_limit
         self.flatness, self.precision = smooth.flatness, smooth.precision

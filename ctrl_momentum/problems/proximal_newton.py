@@ -99,10 +99,10 @@ def _newton(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array | None
         if np.abs(step).max() > _ASTRAY * at_first and not was_there:
             return None
         if face.dimension:
-            free_lengths = face.along(lengths) if np.ndim(lengths) else lengths
+            free_lengths = face.free_lengths(lengths)
             held = step - face.lifted(face.along(step))
             pull = face.along(step) / (free_lengths * face.kept) - face.along(smooth.hessian_product(x)(held))
-            along = AlongFace(smooth, x, face, bend=(1 / face.kept - 1) / free_lengths)
+            along = AlongFace(smooth, x, face, lengths)
             step = held + face.lifted(along.newton_step(np.zeros(face.dimension), pull))
         x = term.inside(x - step)
         # Far out, where a logistic loss is flat, round-off would hide any residual.
