@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from ctrl_momentum.sweeps import api, plan
+from ctrl_momentum.sweeps import api, formula_costs, plan
 from tests.processes import run_python, with_imports_refused
 
 WITHOUT_NUMBA = {
@@ -117,6 +117,7 @@ def test_without_numba_the_command_sweeps(blocked):
 @pytest.mark.parametrize(("metric", "expected"), [("rate", [0.5, 0.1]), ("final_error", [0.125, 0.001])])
 def test_a_worker_without_numba_computes_a_compiled_plan(monkeypatch, metric, expected):
     monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", 0)
     plans = []
     monkeypatch.setattr(api, "run_here", lambda plan, *_: plans.append(plan))
     cm.sweep(cm.GradientDescent, None, metric, step_size=[0.5, 0.9], steps=3)

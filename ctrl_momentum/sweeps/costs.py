@@ -3,25 +3,15 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from ctrl_momentum.runs.eligibility import kernel_calls, kernel_work
 from ctrl_momentum.sweeps.evaluation import ONE_CELL_AT_A_TIME, Route
 from ctrl_momentum.sweeps.job import Job
-from ctrl_momentum.sweeps.predicted import ZOOM_LOOPS, curvatures_for
 
 #: A grid with fewer cells than this fills only a few of the kernel's groups, and cannot be shared among threads.
 FEW_CELLS = 128
 
 # One cell that needs an iterative solver or a search of its own.
 _SEARCHED_CELL = 1e7
-# In compiled code, two poles have a closed form; more are iterated, each against every other.
-_TWO_POLES, _PAIR_OF_POLES = 10, 20
-# A margin, a step figure or a variance, once the poles are known.
-_FIGURE = 200
-# The formulas are loops over single numbers, which Python runs about this many times more slowly.
-_INTERPRETED = 1000.0
-
 # One multiplication for one cell: in the kernel's registers, and in BLAS.
 _KERNEL_PRODUCT, _BLAS_PRODUCT = 0.02, 0.05
 # Tracing and storing one cell's coefficients for a further step of a period. This keeps a tile's memory in bounds.
@@ -46,21 +36,7 @@ class Costs(NamedTuple):
 def estimate_costs(job: Job, route: Route, together: frozenset[str]) -> Costs:
     if route in ONE_CELL_AT_A_TIME:
         return Costs(math.inf, _SEARCHED_CELL)
-    return _run_costs(job, together) if route is Route.RUNS else _formula_costs(job)
-
-
-def _formula_costs(job: Job) -> Costs:
-    assert job.spectrum is not None
-    order = len(job.sample_method.states)
-    delay = int(np.max(job.axes.get("delay", job.sample_settings["delay"])))
-    curvatures, interval = curvatures_for(job.metric, order, delay, job.spectrum)
-    # The gain margin's stable ranges are found once for all curvatures.
-    loops = 1 if job.metric == "gain_margin" else len(curvatures) + ZOOM_LOOPS * interval
-    poles = order + delay
-    one_loop = _TWO_POLES if poles <= 2 else _PAIR_OF_POLES * poles**2
-    if job.metric != "rate":
-        one_loop += _FIGURE
-    return Costs(loops * one_loop, _INTERPRETED * loops * one_loop)
+    return _run_costs(job, together)
 
 
 def _run_costs(job: Job, together: frozenset[str]) -> Costs:

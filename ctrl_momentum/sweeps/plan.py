@@ -9,6 +9,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled.availability import numba_is_available
 from ctrl_momentum.sweeps.costs import estimate_costs
 from ctrl_momentum.sweeps.evaluation import Route, axes_together, route_of, tile_values
+from ctrl_momentum.sweeps.formula_costs import formula_pace
 from ctrl_momentum.sweeps.job import Job, Tile
 
 # Plain code that takes fewer nanoseconds than this is done before numba could load.
@@ -43,8 +44,9 @@ def plan_for(job: Job) -> Plan:
     batch_size = next((size for size in job.axes.get("batch_size", ()) if size), settings["batch_size"])
     route = route_of(job, {**settings, "batch_size": batch_size}, job.sample_method)
     together = axes_together(job, route)
+    if route in (Route.FORMULAS, Route.MATRICES):
+        return Plan(job, together, *formula_pace(job, route))
     costs = estimate_costs(job, route, together)
     repays = costs.compiled < math.inf and costs.plain * job.cells + costs.plain_overhead > _WORTH_COMPILING
-    # For matrices, the machine code is NumPy's own.
-    compiled = repays and (route is Route.MATRICES or numba_is_available())
+    compiled = repays and numba_is_available()
     return Plan(job, together, compiled, costs.compiled if compiled else costs.plain)

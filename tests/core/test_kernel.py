@@ -10,7 +10,7 @@ import pytest
 
 import ctrl_momentum as cm
 from ctrl_momentum.runs import simulation
-from ctrl_momentum.sweeps import evaluation, plan
+from ctrl_momentum.sweeps import evaluation, formula_costs, plan
 from tests.processes import run_python, with_imports_refused
 from tests.random_rules import Tabled, draw
 from tests.rules import Extragradient, Lookahead
@@ -27,6 +27,7 @@ MOST_STATES = 5
 def compile_every_run(patch):
     patch.setattr(simulation, "LONG_RUN", 0)
     patch.setattr(plan, "_WORTH_COMPILING", 0)
+    patch.setattr(formula_costs, "_WORTH_COMPILING", 0)
 
 
 def in_kernel(compute):
@@ -42,6 +43,7 @@ def in_driver(compute):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(simulation, "LONG_RUN", math.inf)
         patch.setattr(plan, "_WORTH_COMPILING", math.inf)
+        patch.setattr(formula_costs, "_WORTH_COMPILING", math.inf)
         return compute()
 
 

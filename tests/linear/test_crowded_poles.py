@@ -6,7 +6,7 @@ import pytest
 import scipy.stats
 
 import ctrl_momentum as cm
-from ctrl_momentum.sweeps import plan
+from ctrl_momentum.sweeps import formula_costs
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def test_random_chains_of_slow_averages_have_the_step_figures_of_a_plain_loop():
 
 @pytest.mark.parametrize("worth_compiling", [0, np.inf])
 def test_sweep_cells_with_crowded_poles_have_the_step_figures_of_a_plain_loop(monkeypatch, worth_compiling):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", worth_compiling)
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", worth_compiling)
     axes = {"share": [5e-4, 0.3], "curvature": [1.0, 0.7], "step_size": [1e-4, 0.5]}
     settling, overshoot = (cm.sweep(Smoothed, None, name, **axes).values for name in ("settling_steps", "overshoot"))
     for i, j in np.ndindex(2, 2):

@@ -7,7 +7,7 @@ import pytest
 
 import ctrl_momentum as cm
 from ctrl_momentum.methods.visible import hidden_state_grows
-from ctrl_momentum.sweeps import plan
+from ctrl_momentum.sweeps import formula_costs
 
 PREDICTED = ["rate", "gain_margin", "phase_margin", "delay_margin", "overshoot", "settling_steps", "noise_variance"]
 
@@ -133,7 +133,7 @@ def test_a_rule_that_ignores_a_steady_gradient_comes_to_rest_at_the_origin():
 @pytest.mark.parametrize("metric", PREDICTED)
 @pytest.mark.parametrize("worth_compiling", [0, np.inf])
 def test_sweep_cells_with_hidden_modes_are_those_of_descent(monkeypatch, metric, worth_compiling):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", worth_compiling)
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", worth_compiling)
     steps, curvatures = [0.1, 0.7, 1.9, 2.1], [0.5, 1]
     descent = cm.sweep(cm.GradientDescent, curvatures, metric, step_size=steps).values
     blends = cm.sweep(cm.QuasiHyperbolic, curvatures, metric, nu=[0, 0.5], step_size=steps, beta=1.01).values

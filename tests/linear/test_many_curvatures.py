@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import brentq
 
 import ctrl_momentum as cm
-from ctrl_momentum.sweeps import plan
+from ctrl_momentum.sweeps import formula_costs
 
 # All but undamped, with two steps that differ by 0.2 %: parametric resonance from curvature 1.99993 to 2.00388.
 RESONANT = cm.CyclicHeavyBall(1.0, 0.9999, (1.0, 0.998))
@@ -78,7 +78,7 @@ def test_a_band_of_resonance_within_a_range_is_found():
 
 
 def test_a_thin_unstable_band_within_a_range_shows_in_every_metric(thin_band, monkeypatch):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", np.inf)
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", np.inf)
     method, span = thin_band[0], cm.Spectrum.between(0.02, 1.5)
 
     def cell(metric):
@@ -93,7 +93,7 @@ def test_a_thin_unstable_band_within_a_range_shows_in_every_metric(thin_band, mo
 
 
 def test_compiled_sweeps_find_the_thin_unstable_band_too(thin_band, monkeypatch):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", 0)
     method, span = thin_band[0], cm.Spectrum.between(0.02, 1.5)
     assert cm.sweep(method, span, "rate", step_size=[1.0]).values > 1
     assert cm.sweep(method, span, "gain_margin", step_size=[1.0]).values < 1

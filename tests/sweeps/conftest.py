@@ -1,12 +1,13 @@
 import pytest
 
-from ctrl_momentum.sweeps import plan
+from ctrl_momentum.sweeps import formula_costs, plan
 
 
 @pytest.fixture
 def compiled(monkeypatch):
     """Use the kernels however small the grid."""
     monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", 0)
 
 
 @pytest.fixture(scope="session")
