@@ -10,7 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled import jit
-from ctrl_momentum.compiled.lanes import load, store
+from ctrl_momentum.compiled.numba_lanes import load, store
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.cache import ProblemCache
 from ctrl_momentum.problems.forms import Affine, GradientForm, Pairwise

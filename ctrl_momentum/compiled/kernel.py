@@ -17,7 +17,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled import jit
 from ctrl_momentum.compiled.gradients import Data, pairwise_gradient
-from ctrl_momentum.compiled.lanes import absolute, largest, load, pick, square_root, store, zeros
+from ctrl_momentum.compiled.numba_lanes import absolute, largest, load, pick, square_root, store, zeros
 from ctrl_momentum.compiled.patterns import calls_of, load_rule, load_state, next_state, query_point, reload_if_periodic
 
 #: The rows of a group's status: the size past which a cell diverges, and whether it has; its checks in a row at

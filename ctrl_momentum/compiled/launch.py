@@ -8,7 +8,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled import kernel
 from ctrl_momentum.compiled.gradients import PANEL, packed_gradient, whole_blocks
-from ctrl_momentum.compiled.lanes import WIDTH, aligned
+from ctrl_momentum.compiled.numba_lanes import WIDTH, aligned
 from ctrl_momentum.compiled.patterns import Pattern, split_rule
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.methods.tracing import trace_all

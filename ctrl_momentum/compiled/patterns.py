@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from ctrl_momentum.compiled import lanes
+from ctrl_momentum.compiled import numba_lanes as lanes
 from ctrl_momentum.methods.forms import Row
 from ctrl_momentum.methods.realization import Realization, answer
 
