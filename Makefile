@@ -6,7 +6,7 @@ PYTEST := -m pytest -q -n 2 --dist loadgroup
 BIOME := npx --yes @biomejs/biome@2.6.12
 RUNTIME := build/pyodide
 
-.PHONY: demo test test-newest lint lint-page runtime docs gallery bench
+.PHONY: demo test test-newest try-extras lint lint-page runtime docs gallery bench
 
 demo: .venv/examples.installed
 	$(BIN)/python simulations/demo.py
@@ -21,6 +21,10 @@ test-newest:
 	"$(NEWEST)/bin/python" -m pip install --quiet --prefer-binary --editable ".[test]"
 	"$(NEWEST)/bin/python" --version
 	"$(NEWEST)/bin/python" $(PYTEST)
+
+# Slow, since each extra gets an environment of its own: run it when the dependencies change.
+try-extras:
+	PYTHON=$(PYTHON) .ci/try-extras $(ONLY)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
