@@ -33,7 +33,7 @@ def use_torch() -> None:
     import torch
 
     problem = cm.TorchProblem(torch.nn.Linear(3, 1, bias=False), torch.nn.MSELoss(), torch.eye(3), torch.ones(3, 1))
-    assert math.isclose(problem.sharpness(), 2 / 3, rel_tol=1e-3)
+    assert math.isclose(problem.sharpness().value, 2 / 3, rel_tol=1e-3)
 
 
 def use_optax() -> None:

@@ -64,7 +64,7 @@ def find_decimal(cells: Iterable[str], separator: str) -> str:
 
 
 def parse_numbers(text: pd.Series, decimal: str) -> Array:
-    """Trimmed cells as floats, and NaN where one is no number. 12% is 0.12, and (5) is −5, as in a spreadsheet."""
+    """Trimmed cells as floats, and NaN where one is no number. 12% is 0.12, and (5) and 5- are −5."""
     # A column of labels has few distinct cells, and each is parsed once.
     places, distinct = text.fillna("").factorize()
     return _parse_distinct(pd.Series(distinct, dtype="string"), decimal)[places]
@@ -74,6 +74,8 @@ def _parse_distinct(text: pd.Series, decimal: str) -> Array:
     group = "." if decimal == "," else ","
     text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("[−–]", "-", regex=True)
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    # Accounting systems write the sign last.
+    text = text.str.replace(r"^([^+-]*[0-9])\s?-$", r"-\1", regex=True)
     is_percent = text.str.endswith("%").to_numpy(dtype=bool)
     text = text.str.replace(f"[{_SPACES}]?[%$€£¥][{_SPACES}]?", "", regex=True)
     marks = f"[{group}'’{_SPACES}]"

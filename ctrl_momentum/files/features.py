@@ -14,6 +14,10 @@ MAX_LEVELS = 60
 # A word among whole numbers is a level, as "3+" is, if it recurs this often. A rarer one is a slip.
 _LEAST_REPEATS, _LEAST_SHARE = 3, 0.02
 _LOOKED_AT = 200
+# "Sales to date" is a sum, so the word must open the name, or close it with no "to" before it.
+_DATE_NAME = re.compile(r"^date(?![a-z])|(?<!to)[ _]date$", re.I)
+# A spreadsheet's numbers for the first days of 1950 and of 2100.
+_DAY_NUMBERS = (18_264, 73_051)
 _WITH_UNIT = r"^(.*[0-9])\s?([a-zA-Z°µ][a-zA-Z/²³]{0,5})$"
 
 _NOTES = {
@@ -52,6 +56,8 @@ def _role(table: Table, column: int) -> tuple[str, Array | None]:
     if table.is_index(column):
         return "index", None
     values, unread = table.parsed(column)
+    if _are_day_numbers(table.names[column], values):
+        return "dates", None
     if len(unread):
         if (in_units := _without_unit(table, column)) is not None:
             return "unit", in_units
@@ -65,6 +71,14 @@ def _role(table: Table, column: int) -> tuple[str, Array | None]:
         return "empty", None
     is_percent = table.holds_text(column) and table.words(column).str.endswith("%").any()
     return "percent" if is_percent else "numbers", values
+
+
+def _are_day_numbers(name: str, values: Array) -> bool:
+    """Whether a column is named as a date and holds a spreadsheet's day numbers, as when its format is lost."""
+    if not _DATE_NAME.search(name):
+        return False
+    known = values[np.isfinite(values)]
+    return len(known) > 0 and bool(_DAY_NUMBERS[0] <= known.min() and known.max() <= _DAY_NUMBERS[1])
 
 
 def _without_unit(table: Table, column: int) -> Array | None:
@@ -101,7 +115,8 @@ def levels_of(table: Table, column: int) -> tuple[Array, list[str]]:
 
     Levels that differ only in letter case are one, unless case is all that the column has, as with AA, Aa and aa.
     """
-    words = table.words(column)
+    # macOS stores an accent apart from its letter, and Windows does not.
+    words = table.words(column).str.normalize("NFKC")
     folded = words.str.casefold()
     places, levels = (folded if folded.nunique() > 1 else words).factorize(sort=True)
     if len(levels) < words.nunique():

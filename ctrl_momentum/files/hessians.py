@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
+from ctrl_momentum.files.arrays import MAX_SPARSE_UNKNOWNS, is_array_file, read_array
 from ctrl_momentum.files.cells import looks_numeric
 from ctrl_momentum.files.opening import ending, read_text, reading
 from ctrl_momentum.files.tables import read_table
 from ctrl_momentum.problems.game import Game
 from ctrl_momentum.problems.quadratic import Quadratic
 
-MAX_SPARSE_UNKNOWNS = 20_000_000
 MAX_DENSE_UNKNOWNS = 16_000
 _ENTRY = r"[+-]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+"
 _ODD_LINE = re.compile(rf"^(?![ \t]*+(?:{_ENTRY}(?:[ \t]++|$)){{0,3}}$).+", re.M)
 
 
 def read_hessian(path: str | os.PathLike[str], decimal: str | None = None) -> Quadratic:
-    """The quadratic whose Hessian is in a .npy, Matrix Market, CSV, TSV, xlsx or Parquet file.
+    """The quadratic whose Hessian is in a .npy, .npz, .mat, Matrix Market, CSV, TSV, xlsx or Parquet file.
 
     A single row or column is the diagonal.
     """
@@ -46,30 +46,21 @@ def read_jacobian(path: str | os.PathLike[str], decimal: str | None = None) -> G
 def _read_matrix(file: Path, decimal: str | None) -> tuple[Any, list[str]]:
     if ending(file) in (".mtx", ".mm"):
         return _read_matrix_market(read_text(file)), []
-    matrix, notes = read_array(file, decimal)
-    count = matrix.shape[-1] if matrix.ndim == 2 else 0
+    if is_array_file(file):
+        return read_array(file)
+    matrix, notes = _read_cells(file, decimal)
+    count = matrix.shape[1]
     if matrix.shape == (count + 1, count) and count > 1 and (matrix[0] == np.arange(count)).all():
         return matrix[1:], [*notes, "Took the first row, which counts from 0, as the header."]
     return matrix, notes
 
 
-def read_array(file: Path, decimal: str | None) -> tuple[Array, list[str]]:
-    """The numbers in a .npy file or a table, and notes on what was passed over. Call it inside `reading`."""
-    if file.suffix.lower() == ".npy":
-        with file.open("rb") as stream:
-            np.lib.format.read_magic(stream)
-        # Mapping the file refuses pickled objects, and a header that claims more data than there is.
-        array = np.load(file, mmap_mode="r", allow_pickle=False)
-        if array.dtype.kind not in "fiu":
-            raise InputError(f"it holds {array.dtype} values; save real numbers")
-        return np.array(array), []
+def _read_cells(file: Path, decimal: str | None) -> tuple[Array, list[str]]:
+    """The numbers in a table, and notes on what was passed over."""
     table = read_table(file, decimal)
     texts = [name for name in table.names if not looks_numeric(name) and name != "(column 1)"]
-    if (
-        table.has_header
-        and 0 < len(texts) < len(table.names) - (table.names[0] == "(column 1)")
-        and not table.is_index(0)
-    ):
+    filled = len(table.names) - (table.names[0] == "(column 1)")
+    if table.has_header and 0 < len(texts) < filled and not table.is_index(0):
         raise InputError(f"its first row holds both numbers and {texts[0][:40]!r}; make it all names or all numbers")
     if table.has_header and len(table.names) == 1:
         table.notes.append(f"Took {table.names[0][:40]!r} as the header.")
@@ -111,5 +102,6 @@ def _plain_entries(text: str) -> str:
     body = text[head.end() :].replace("D", "e").replace("d", "e")
     if odd := _ODD_LINE.search(body):
         line = text.count("\n", 0, head.end()) + body.count("\n", 0, odd.start()) + 1
-        raise InputError(f"line {line} is not plain numbers, with a point as the decimal mark: {odd[0][:40]!r}")
+        written = text[head.end() :][odd.start() : odd.end()]
+        raise InputError(f"line {line} is not plain numbers, with a point as the decimal mark: {written[:40]!r}")
     return head[1] + body

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.files import records
-from ctrl_momentum.files.hessians import read_array
+from ctrl_momentum.files.arrays import is_array_file, read_dense_array
 from ctrl_momentum.files.log_columns import is_counter, is_held_out, loss_column, signals, steps_of
 from ctrl_momentum.files.opening import ending, read_text, reading
 from ctrl_momentum.files.table import Table, fold, listed, stretches
@@ -32,17 +32,18 @@ class Log:
 
 
 def read_log(path: str | os.PathLike[str], column: str | None = None, decimal: str | None = None) -> Log:
-    """The training loss in a table, JSON, JSON lines, lines of text, TensorBoard events or a .npy file.
+    """The training loss in a table, JSON, JSON lines, lines of text, TensorBoard events, or a .npy, .npz or .mat file.
 
     `path` may be the folder of one TensorBoard run. `column` names the loss if need be.
     """
     events = sorted(filter(records.is_event_file, Path(path).expanduser().glob("*")))
     with reading(events[0] if events else path) as file:
-        if file.suffix.lower() == ".npy":
-            array = np.squeeze(read_array(file, None)[0])
+        if is_array_file(file):
+            array, notes = read_dense_array(file)
+            array = np.squeeze(array)
             if array.ndim != 1:
                 raise InputError(f"it has shape {array.shape}; a loss has one value a step, so read it as a trajectory")
-            return Log(array, np.arange(len(array)), is_loss=True)
+            return Log(array, np.arange(len(array)), is_loss=True, notes=tuple(notes))
         table = records.events_table(events or [file]) if records.is_event_file(file) else _table(file, column, decimal)
         table = _training_rows(_wide(table))
         place = loss_column(table) if column is None else table.find(column)
@@ -54,11 +55,12 @@ def read_log(path: str | os.PathLike[str], column: str | None = None, decimal: s
 
 
 def read_trajectory(path: str | os.PathLike[str], decimal: str | None = None) -> Log:
-    """Iterates, one row for each step, from a .npy file or a table."""
+    """Iterates, one row for each step, from a table, or a .npy, .npz or .mat file."""
     with reading(path) as file:
-        if file.suffix.lower() == ".npy":
-            array = np.atleast_1d(read_array(file, None)[0])
-            return Log(array, np.arange(len(array)), is_loss=False)
+        if is_array_file(file):
+            array, notes = read_dense_array(file)
+            array = np.atleast_1d(array)
+            return Log(array, np.arange(len(array)), is_loss=False, notes=tuple(notes))
         table = read_table(file, decimal)
         columns = {i: table.numbers(i, infinite=True) for i in signals(table) if "loss" not in fold(table.names[i])}
         kept = {i: values for i, values in columns.items() if values is not None}
@@ -81,7 +83,10 @@ def _table(file: Path, column: str | None, decimal: str | None) -> Table:
     if table := records.json_table(text):
         return table
     if ending(file) == ".json":
-        json.loads(text)
+        try:
+            json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"it is not valid JSON ({error}); mend it there, or save it again") from None
         raise InputError("it holds no list of logged values")
     if table := records.pairs_table(text, column, decimal):
         return table

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -112,8 +113,8 @@ class Table:
 
 
 def fold(name: str) -> str:
-    """A name without its case, spaces, underscores and brackets."""
-    return re.sub(r"[\s_()]+", "", name.casefold())
+    """A name without its case, spaces, underscores and brackets, and with one spelling of each accent."""
+    return re.sub(r"[\s_()]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def listed(items: Any, most: int = 6) -> str:

@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ctrl_momentum.checks import InputError, one_of
@@ -19,7 +20,7 @@ from ctrl_momentum.files.table import Table, listed
 MAX_WORKBOOK_BYTES = 500 * 1024**2
 MAX_COLUMNS = 50_000
 _WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
-_UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".feather")
+_UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".feather", ".npy", ".npz", ".mat")
 #: The endings of files that are not text.
 BINARY_ENDINGS = (*_WORKBOOKS, *_PARQUET, *_UNREAD)
 # The layout is judged on the first lines: fewer of them if they are long, but enough to outnumber a title.
@@ -153,7 +154,9 @@ def _tidy(rows: Rows, layout: Layout, cells: pd.DataFrame, decimal: str, notes: 
     table = Table([name or unnamed.format(i + 1) for i, name in padded], cells, decimal, bool(header), notes)
     named = [column for column, name in enumerate(header) if name]
     if named and set(named) <= set(texts):
-        repeats = (cells[named] == [header[column] for column in named]).all(axis=1)
+        repeats = (cells[named].astype(object) == np.array([header[column] for column in named], dtype=object)).all(
+            axis=1
+        )
         table = table.without(cells.index[repeats], "the header again")
     table = without_footer(table)
     beyond = table.cells.iloc[:, layout.width :].notna().any(axis=1)

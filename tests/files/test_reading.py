@@ -23,6 +23,7 @@ FORMS = {
     "index saved twice": FRAME.rename_axis("Unnamed: 0").reset_index().to_csv(),
     "text column": FRAME.assign(site=list("abcd")).to_csv(index=False),
     "totals": CLEAN + "Total,13.125,6.5\n",
+    "minus last": CLEAN.replace("-3.0", "3.0-"),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
@@ -47,6 +48,31 @@ def test_a_workbook_gives_the_clean_result(tmp_path):
     problem = cm.read_data(tmp_path / "data.xlsx", "dose_mg")
     assert problem.y == pytest.approx(FRAME["Dose mg"].to_numpy())
     assert problem.feature_names == ("Age", "Outcome")
+
+
+def test_a_workbook_whose_columns_each_mix_numbers_and_text_is_read(tmp_path):
+    pd.DataFrame({"a": [950, "1.200,5", 7], "y": ["0,5", 2, 3]}).to_excel(tmp_path / "data.xlsx", index=False)
+    problem = cm.read_data(tmp_path / "data.xlsx", "y")
+    assert (problem.X.ravel().tolist(), problem.y.tolist()) == ([950, 1200.5, 7], [0.5, 2, 3])
+
+
+def test_an_accent_is_the_same_whether_or_not_it_is_stored_apart(tmp_path):
+    text = "town,dur\u00e9e\nOrl\u00e9ans,1\nOrle\u0301ans,2\nNice,3\nNice,5\nNice,6\nNice,7\n"
+    problem = cm.read_data(write(tmp_path, text), "dure\u0301e")
+    assert problem.feature_names == ("town=Nice", "town=Orl\u00e9ans")
+
+
+def test_a_spreadsheets_day_numbers_are_dates_only_under_such_a_name(tmp_path):
+    header = "Date,sale_date,sales to date,update,date built,y\n"
+    text = header + "45294,45300,45000,45000,1990,1\n45299,45310,46000,47000,2001,4\n"
+    problem = cm.read_data(write(tmp_path, text), "y", loss="mse")
+    assert problem.feature_names == ("sales to date", "update", "date built")
+    assert problem.notes == ("Left out the column of dates or times 'Date', 'sale_date'.",)
+
+
+def test_broken_json_is_named_as_such(tmp_path):
+    with pytest.raises(cm.InputError, match=r"not valid JSON .*line 2"):
+        cm.read_log(write(tmp_path, '{"loss":\n[3, 2, 1,]}', "log.json"))
 
 
 def test_numbered_columns_are_a_header(tmp_path):
@@ -135,6 +161,7 @@ def test_a_pickle_inside_an_npy_file_is_never_loaded(tmp_path):
     ("name", "text", "cause"),
     [
         ("h.mtx", "%%MatrixMarket matrix coordinate real general\n999999999 999999999 1\n1 1 1\n", "the limit"),
+        ("h.mtx", "%%MatrixMarket matrix array real general\n1 1\nundefined\n", "line 3 .*'undefined'"),
         ("h.mtx", "not a matrix\n", "h.mtx"),
         ("h.npy", "not an array", "h.npy"),
         ("h.xlsx", "not a workbook", "h.xlsx"),
