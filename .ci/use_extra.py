@@ -74,7 +74,7 @@ def use_examples() -> None:
 
 
 def use_test() -> None:
-    copy("tests", "simulations", "docs", "README.md", "pyproject.toml")
+    copy("tests", "benchmarks", "simulations", "docs", "README.md", "pyproject.toml")
     python("-m", "pytest", "--quiet", "--collect-only")
     python("-m", "pytest", "--quiet", "-n", "1", "tests/test_requirements.py")
 
@@ -92,7 +92,7 @@ def use_dev() -> None:
 
 
 def use_bench() -> None:
-    copy("benchmarks")
+    copy("benchmarks", "tests")
     python("-c", "; ".join(f"import benchmarks.{file.stem}" for file in Path("benchmarks").glob("[!_]*.py")))
 
 

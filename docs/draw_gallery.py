@@ -18,7 +18,7 @@ Run a script as `python simulations/NAME.py`. It prints its numbers beside the t
 `output/`, and shows it if there is a screen.
 """
 # The pictures are kept in the repository, so they are small: this many dots an inch, and colours.
-_DOTS, _COLOURS = 85, 128
+_DOTS, _COLOURS = 85, 256
 
 
 def scripts() -> dict[str, Callable[[], Figure]]:

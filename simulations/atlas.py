@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from stage import beside, present
 
 import ctrl_momentum as cm
-from ctrl_momentum.plots.canvas import grown
+from ctrl_momentum.plots.canvas import BLUE, RED, grown
+from ctrl_momentum.plots.ticks import plain_log_ticks
 
 LR = 1e-3
 
@@ -44,10 +45,12 @@ def listed(roots: np.ndarray) -> str:
 def draw_bode(gain: Axes, name: str, model: cm.Identification) -> Axes:
     frequency = np.geomspace(1e-3, math.pi / model.period, 200)
     response, phase = model.response(frequency) / LR, gain.twinx()
-    gain.semilogx(frequency, 20 * np.log10(np.abs(response)), color="#0072B2")
-    phase.semilogx(frequency, np.degrees(np.unwrap(np.angle(response))), "--", color="#D55E00")
-    gain.set(xlim=(1e-3, math.pi), ylim=(-70, 90))
+    gain.semilogx(frequency, 20 * np.log10(np.abs(response)), color=BLUE)
+    phase.semilogx(frequency, np.degrees(np.unwrap(np.angle(response))), "--", color=RED)
+    gain.set(xlim=(1e-3, math.pi), ylim=(-100, 100), yticks=[-50, 0, 50])
+    plain_log_ticks(gain.xaxis)
     phase.set(ylim=(-225, -45), yticks=[-180, -135, -90])
+    name += f", every {model.period} steps" * (model.period > 1)
     gain.set_title(f"{name}\npoles {listed(model.poles)}\nzeros {listed(model.zeros)}", fontsize="small")
     gain.grid(alpha=0.3)
     return phase
@@ -71,11 +74,11 @@ def run() -> Figure:
     for place, (gain, (name, model)) in enumerate(zip(axes.flat, models.items(), strict=True)):
         phase = draw_bode(gain, name, model)
         if place % 4 == 3:
-            phase.set_ylabel("phase (°), dashed", color="#D55E00")
+            phase.set_ylabel("phase (°), dashed", color=RED)
         else:
             phase.tick_params(labelright=False)
     for gain in axes[:, 0]:
-        gain.set_ylabel("gain/lr (dB)", color="#0072B2")
+        gain.set_ylabel("gain/lr (dB)", color=BLUE)
     figure.supxlabel("frequency (rad/step)")
     figure.suptitle("What kind of controller is each optimizer, under gradient noise of 1?")
     return figure

@@ -6,7 +6,7 @@ import ctrl_momentum as cm
 
 
 def run(delay: int = 2) -> Figure:
-    """With a known delay, runs that take turns keep most of momentum's speed."""
+    """With a known delay, runs that take turns keep most of momentum's speed. With none, gain margin costs speed."""
     problem = cm.Quadratic(np.linspace(0.01, 1, 25))
     demands = {"function_class": "quadratic", "gain_margin": 1, "delay": delay}
     best, descent = (cm.design(0.01, 1, family=family, **demands) for family in ("any", "gradient-descent"))

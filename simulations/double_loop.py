@@ -1,7 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, caption, present
+from stage import beside, caption, own_colours, present
 
 import ctrl_momentum as cm
 from ctrl_momentum.plots.canvas import grown
@@ -16,7 +16,8 @@ def run(s: float = 0.02, beta: float = 0.8) -> Figure:
     positions = cm.cascade(gentle).run(cm.Rosenbrock(), steps=100)["position"][:-1]
     gap = np.abs(positions - cm.simulate(gentle, cm.Rosenbrock(), steps=100).query).max()
     beside("largest gap between the cascade and the real run", gap, 0, 1e-10)
-    figure, axes = plt.subplot_mosaic("dd;vp", figsize=grown((11.5, 8.4)), layout="constrained")
+    with own_colours():
+        figure, axes = plt.subplot_mosaic("dd;vp", figsize=grown((11.5, 8.4)), layout="constrained")
     loops.plot(axes["d"])
     signals = loops.step_signals(60)
     axes["v"].plot(signals["command"], "--", label="commanded, r")

@@ -18,7 +18,7 @@ def run() -> Figure:
     knees = np.geomspace(1 / 21**2, 1, 81)
     finals = np.array([final_value(knee) for knee in knees])
     right.semilogx(knees, finals, label="real runs from x = 1")
-    right.axhline(descent.value, color="black", ls="--", label="worst case of all convex functions")
+    right.axhline(descent.value, color="black", ls="--", label="worst of all smooth convex functions")
     right.set(xlabel="where Huber's loss turns into a line", ylabel=f"f(x) − f* after {STEPS} steps")
     caption(right, "Which function is the worst for descent?")
     beside("worst case of descent, 1/(4N + 2)", descent.value, 1 / (4 * STEPS + 2))

@@ -12,7 +12,7 @@ def run() -> Figure:
         first_steps = cm.simulate(kind(0.1, 0.9), bowl, steps=2, schedule=[0.1, 0.01])
         beside(f"x₂ in {kind.__name__}, lr 0.1 then 0.01", first_steps.final[0], second)
         schedule.plot(cm.simulate(kind(0.1, 0.9), bowl, steps=40, schedule=drop).x, ".-", label=kind.__name__)
-    caption(schedule, "What happens when the rate drops tenfold every 8 steps?", xlabel="step", ylabel="x")
+    caption(schedule, "What if the learning rate drops tenfold every 8 steps?", xlabel="step", ylabel="x")
     for kind, penalty in ((cm.TorchSGD, 0.5), (cm.KerasSGD, 0.05)):
         found = cm.simulate(kind(0.1, 0.9, weight_decay=0.5), cm.LeastSquares([[1]], [1]), steps=400)
         beside(f"fixed point of {kind.__name__} with weight decay 0.5", found.final[0], 1 / (1 + penalty))

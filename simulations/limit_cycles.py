@@ -2,6 +2,7 @@ from matplotlib.figure import Figure
 from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
+from ctrl_momentum.plots.canvas import RED
 
 
 def run() -> Figure:
@@ -20,7 +21,7 @@ def run() -> Figure:
     print(results[-1].reason)
     exact = [cycle.amplitude for cycle in results[0].cycles if cycle.source == "exact orbit"]
     starts.hlines(exact, 0, results[-1].x0, color="grey", lw=0.8, label="exact orbits")
-    starts.axhline(results[0].cycles[0].amplitude, color="C1", ls="--", label="describing function")
+    starts.axhline(results[0].cycles[0].amplitude, color=RED, ls="--", label="describing function")
     starts.plot([each.x0 for each in results], [each.observed_amplitude for each in results], "o", label="real runs")
     caption(starts, "Which cycle does Signum choose, with a delay of 2?", xlabel="start", ylabel="amplitude")
     return figure

@@ -12,8 +12,8 @@ def run() -> Figure:
     for ax, (start, end) in zip(axes, ((1.8, deep), (1.2, shallow), (-1.8, shallow)), strict=True):
         found = cm.simulate(cm.HeavyBall(0.01, 0.9), cm.DoubleWell(tilt=0.3), x0=[start], steps=600)
         beside(f"end of the run from {start}", found.final[0], end)
-        found.plot(ax, label=f"ends at {found.final[0]:.3f}")
-        caption(ax, f"Which well does it reach from {start}?")
+        found.plot(ax, label=f"ends at {found.final[0]:.3f}".replace("-", "−"))
+        caption(ax, f"Which well does it reach from {start}?".replace("-", "−"))
     return figure
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 from matplotlib.figure import Figure
-from stage import beside, panels, present
+from stage import beside, caption, panels, present
 
 import ctrl_momentum as cm
 
@@ -23,6 +23,8 @@ def run(m: float = 0.01) -> Figure:
     for name in ("chebyshev", "restarted-nesterov", "quasi-hyperbolic", "pid", "aggregated-momentum"):
         cm.simulate(cm.METHODS[name](m, 1), problem, steps=150).plot(others, kind="error", label=name)
     cm.simulate(cm.Adam(0.05), problem, steps=150).plot(others, kind="error", label="adam")
+    caption(linear, "How fast is each classical tuning?", "a quadratic with κ = 100", ylim=(1e-13, 20))
+    caption(others, "How fast are the other methods?", "the same quadratic", ylim=(1e-13, 20))
     return figure
 
 

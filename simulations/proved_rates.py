@@ -18,12 +18,13 @@ def run() -> Figure:
     beside("descent, errors of 10 %", cm.certify(cm.GradientDescent(1), M, L, relative_noise=0.1).rate, 0.91, 1e-4)
 
     figure, (splitting, game, noise) = panels(3, width=5.2)
-    steps = np.geomspace(0.2, 40, 40)
+    # Proofs slow down sharply just before they end: at 2 for ProximalGradient, and near 0.6 for OptimisticGradient.
+    steps = np.union1d(np.geomspace(0.2, 40, 24), [1.82, 1.9, 1.96, 10**0.5])
     for rule in (cm.ProximalGradient, cm.DouglasRachford, cm.ProximalPoint):
         splitting.loglog(steps, steps_per_decade([cm.certify(rule(s), M, L) for s in steps]), label=rule.__name__)
     splitting.set(xlabel="step size")
 
-    steps = np.geomspace(0.02, 1.2, 40)
+    steps = np.union1d(np.geomspace(0.02, 0.5, 14), [0.13, 0.16, 0.18, *np.linspace(0.55, 0.97, 15)])
     for rule in (cm.GradientDescent, cm.OptimisticGradient, cm.Extragradient):
         proofs = [cm.certify(rule(s), M, L, function_class="monotone") for s in steps]
         game.loglog(steps, steps_per_decade(proofs), label=rule.__name__)
@@ -43,7 +44,9 @@ def run() -> Figure:
     for ax, question in questions.items():
         # The last line often lies on another.
         ax.lines[-1].set(color="black", linestyle=":")
-        caption(ax, question, "κ = 10; a line ends where its proof does", ylabel="steps for each tenfold fall")
+        caption(
+            ax, question, "κ = 10; a line that stops short has no proof beyond", ylabel="steps for each tenfold fall"
+        )
     return figure
 
 

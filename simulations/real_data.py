@@ -14,7 +14,7 @@ def run() -> Figure:
     for ax, (name, (method, problem)) in zip(axes, problems.items(), strict=True):
         found = cm.compare(method, problem)
         beside(f"observed rate on {name}", found.observed_rate, found.predicted_rate, 1e-4)
-        caption(found.plot(ax), "Does the run follow the model?", name)
+        caption(found.plot(ax), f"Does the run follow the model? {'Yes' if found.agrees else 'No'}", name)
     return figure
 
 

@@ -15,22 +15,30 @@ import ctrl_momentum as cm
 from ctrl_momentum.cli.encoding import spell_missing_characters
 from ctrl_momentum.plots.canvas import CYCLE, grown
 from ctrl_momentum.plots.lettering import legend, title
+from ctrl_momentum.plots.ticks import plain_log_ticks
 
 OUTPUT = Path(os.environ.get("CTRL_MOMENTUM_OUTPUT", "output"))
 
 
+def own_colours() -> Any:
+    """A context in which new axes take the package's colours."""
+    return plt.rc_context({"axes.prop_cycle": plt.cycler(color=CYCLE)})
+
+
 def panels(count: int = 1, width: float = 5.8, height: float = 4.8) -> tuple[Figure, Any]:
     """A figure with `count` axes in a row, which grows with the font."""
-    with plt.rc_context({"axes.prop_cycle": plt.cycler(color=CYCLE)}):
+    with own_colours():
         return plt.subplots(1, count, figsize=grown((width * count, height)), layout="constrained")
 
 
 def caption(ax: Axes, question: str, subject: str = "", **settings: Any) -> None:
     """Letter a script's own panel as the package does: its `settings`, a title that fits, and the legend below."""
     ax.set(**settings)
-    title(ax, question, subject)
+    for axis in (ax.xaxis, ax.yaxis):
+        plain_log_ticks(axis)
     if ax.get_legend() is None:
         legend(ax)
+    title(ax, question, subject)
 
 
 def beside(label: str, measured: float, theory: float, within: float = 1e-6) -> None:

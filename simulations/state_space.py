@@ -21,7 +21,8 @@ def run(s: float = 0.1, beta: float = 0.8, curvature: float = 2.0) -> Figure:
     time.plot(s * z, label="s·z, from R")
     time.plot(actual, "k.", label="x, real run")
     caption(time, "Does R reproduce the run?", xlabel="step", ylabel="state")
-    phase.plot(x, z, ".-")
+    phase.plot(x, z, ".-", label="the state, from R")
+    phase.plot(x[0], z[0], "ko", mfc="white", label="start")
     caption(phase, "How does the state spiral in?", xlabel="position x", ylabel="gathered gradient z")
     return figure
 

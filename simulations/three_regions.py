@@ -6,7 +6,7 @@ import ctrl_momentum as cm
 
 
 def run(kappa: float = 25, points: int = 32) -> Figure:
-    """Heavy ball's settings fall into three regions: proved, cycling, and unstable."""
+    """Heavy ball's settings are proved, cycling or unstable. For a sector, the proof is the circle criterion."""
     steps, betas = np.linspace(0.05, 3.95, points), np.linspace(0, 0.97, points)
     found = cm.certificate_map(cm.HeavyBall, 1 / kappa, 1, step_size=steps, beta=betas)
     u, c = 1 / kappa, np.cos(2 * np.pi / np.arange(3, 200))[:, None, None]

@@ -24,6 +24,7 @@ CYCLE = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, "black")
 GREY = "#777777"
 UNSTABLE = "#e4e4e4"
 SIZE = (6.4, 4.8)
+_SIZE_AS_MADE = "_ctrl_momentum_size"
 _SYMBOLS = {"beta": "momentum β", "gamma": "look-ahead γ", "curvature": "curvature λ", "delay": "delay (steps)"}
 
 
@@ -45,8 +46,16 @@ def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
         import matplotlib.pyplot as plt
 
         ax = plt.figure(figsize=grown(figure_size(result, **options)), layout="constrained").add_subplot()
+        setattr(ax.figure, _SIZE_AS_MADE, tuple(ax.figure.bbox.size))
     drawing(result, ax, **options)
     return ax
+
+
+def widen_own_figure(ax: Axes) -> None:
+    """Give the figure a slide's shape, if `draw` made it and its size has not been changed since."""
+    figure: Any = ax.figure
+    if getattr(figure, _SIZE_AS_MADE, None) == tuple(figure.bbox.size):
+        figure.set_figwidth(max(figure.get_figwidth(), 16 / 9 * figure.get_figheight()))
 
 
 def grown(size: tuple[float, float]) -> tuple[float, float]:

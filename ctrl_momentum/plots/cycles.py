@@ -49,7 +49,7 @@ def _nyquist(cycle: LimitCycle, ax: Axes, layer: Layer) -> None:
     layer.plot(ax, curve.real, curve.imag, label="G, the linear loop, up to π rad/step")
     # N falls from its value at rest, infinite for a relay and otherwise 1, to 0 as the amplitude grows.
     begins = 0.0 if is_relay else -1.0
-    words = {"label": f"−1/N(a) of the {function.kind}, a rising leftwards", "role": "−1/N(a), a rising leftwards"}
+    words = {"label": f"−1/N(a) of the {function.kind}; larger swings leftwards", "role": "−1/N(a)"}
     # It runs on past the view, which a later result may widen.
     layer.plot(ax, [begins, -1e3 * reach], [0, 0], color=ORANGE, lw=4, alpha=0.5, zorder=1, **words)
     layer.plot(ax, [begins], [0], "|", color=ORANGE, ms=10, mew=2)

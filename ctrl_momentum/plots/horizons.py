@@ -17,6 +17,8 @@ def _worst_case(worst: WorstCase, ax: Axes, label: str | None = None) -> None:
     known = np.isfinite(values)
     scope = f"{worst.function_class} class, from {INITIAL_CONDITIONS[worst.initial]}"
     conditions = {"relative_noise": worst.relative_noise, "schedule": worst.schedule is not None}
+    # A rule with a proximal step is judged on a wider class, which the shared title would hide.
+    conditions |= {"nonsmooth_term": True} if worst._question.has_prox else {}
     traits = traits_of(worst.method, m=f"{worst.m:g}", L=worst.L, scope=scope, **conditions, steps=worst.steps)
     layer = join(ax, f"the worst {MEASURES[worst.measure]}", "How badly can it do in so many steps?", traits, label)
     layer.summary = "" if known.all() else f"no bound found at {(~known).sum()} horizons"

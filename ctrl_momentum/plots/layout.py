@@ -14,6 +14,10 @@ from ctrl_momentum.plots.ticks import plain_log_ticks
 
 # The ticks and the label beside the axes take this many ems of a panel's width.
 _MARGIN = 5.0
+# A title of two lines, the ticks and the label under them take this many ems of its height.
+_LETTERING = 6.5
+#: A colour bar's left, bottom, width and height, as shares of its axes. It stops short of a wide title.
+BAR_BOX = (1.04, 0.05, 0.05, 0.9)
 
 
 def cells(ax: Axes, rows: int, columns: int, **options: Any) -> Any:
@@ -44,6 +48,8 @@ class _Footprint(Artist):
     """
 
     bar: Any = None
+    #: The width, in points, of a legend that stands beside the axes.
+    legend_width = 0.0
 
     def get_window_extent(self, renderer: Any = None) -> Bbox:
         ax: Any = self.axes
@@ -52,15 +58,20 @@ class _Footprint(Artist):
         parts = [part for part in (ax.title, *labels, ax.get_legend()) if part]
         lettered = Bbox.union([ax.bbox, *(part.get_window_extent(renderer) for part in parts)])
         left = cell.x0 - (ax.bbox.x0 - ax.yaxis.label.get_window_extent(renderer).x0) * ax.axison
-        return Bbox([[left, cell.y0 + lettered.y0 - ax.bbox.y0], [cell.x1, cell.y1 + lettered.y1 - ax.bbox.y1]])
+        beside = [child.get_tightbbox(renderer) for child in ax.child_axes]
+        beside += [ax.get_legend().get_window_extent(renderer)] if self.legend_width and ax.get_legend() else []
+        right = cell.x1 + max(box.x1 for box in (ax.bbox, *beside)) - ax.bbox.x1
+        return Bbox([[left, cell.y0 + lettered.y0 - ax.bbox.y0], [right, cell.y1 + lettered.y1 - ax.bbox.y1]])
+
+
+def _present_footprint(ax: Axes) -> _Footprint | None:
+    return next((artist for artist in ax.artists if isinstance(artist, _Footprint)), None)
 
 
 def _footprint(ax: Axes) -> _Footprint:
-    for artist in ax.artists:
-        if isinstance(artist, _Footprint):
-            return artist
-    footprint = _Footprint()
-    ax.add_artist(footprint).set_clip_on(False)
+    if (footprint := _present_footprint(ax)) is None:
+        footprint = _Footprint()
+        ax.add_artist(footprint).set_clip_on(False)
     return footprint
 
 
@@ -71,15 +82,36 @@ def equal_scales(ax: Axes) -> None:
 
 
 def colour_bar(ax: Axes, shaded: Any, label: str, **options: Any) -> Any:
-    """It stops short of the top, so that its last tick keeps clear of a wide title."""
-    bar = ax.figure.colorbar(shaded, ax=ax, label=label, shrink=0.9, panchor=(0.5, 1.0), **options)
+    """An inset keeps close to axes that leave part of their cell empty, but only a layout engine makes room for it."""
+    if ax.figure.get_layout_engine() is None:
+        options |= {"ax": ax, "shrink": BAR_BOX[3], "panchor": (0.5, 1.0)}
+    else:
+        options["cax"] = ax.inset_axes(BAR_BOX)
+        options["cax"].set(box_aspect=20, anchor="W", label="<colorbar>")
+    bar = ax.figure.colorbar(shaded, label=label, **options)
     plain_log_ticks(bar.ax.yaxis)
     _footprint(ax).bar = bar
     return bar
 
 
 def has_colour_bar(ax: Axes) -> bool:
-    return any(isinstance(each, _Footprint) and each.bar and each.bar.ax in ax.figure.axes for each in ax.artists)
+    footprint = _present_footprint(ax)
+    return bool(footprint and footprint.bar and footprint.bar.ax in (*ax.figure.axes, *ax.child_axes))
+
+
+def set_legend_width(ax: Axes, width: float) -> None:
+    """Take this many points beside the axes for their legend; 0 if it is under them."""
+    if footprint := _present_footprint(ax):
+        footprint.legend_width = width
+
+
+def headroom(ax: Axes) -> float:
+    """An estimate of the height, in points, that the axes and a legend under them share."""
+    place = ax.get_subplotspec()
+    rows = place.get_topmost_subplotspec() if place else None
+    heights = np.asarray(rows.get_gridspec().get_height_ratios() if rows else [1.0])
+    share = heights[rows.rowspan].sum() / heights.sum() if rows else ax.get_position(original=True).height
+    return float(share * 72 * ax.figure.bbox.height / ax.figure.dpi - _LETTERING * points("medium"))
 
 
 def room(ax: Axes) -> float:
@@ -93,7 +125,8 @@ def room(ax: Axes) -> float:
     share = columns[cell.colspan].sum() / columns.sum()
     if cell is not place:
         share *= len(place.colspan) / place.get_gridspec().ncols
-    return float(share * width - _MARGIN * points("medium"))
+    footprint = _present_footprint(ax)
+    return float(share * width - _MARGIN * points("medium") - (footprint.legend_width if footprint else 0))
 
 
 class _OverLegend(GridSpecFromSubplotSpec):

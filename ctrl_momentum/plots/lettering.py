@@ -11,12 +11,14 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import offset_copy
 
-from ctrl_momentum.plots.canvas import literal, points
-from ctrl_momentum.plots.layout import has_colour_bar, make_room, room
+from ctrl_momentum.checks import Array
+from ctrl_momentum.plots.canvas import literal, points, widen_own_figure
+from ctrl_momentum.plots.layout import BAR_BOX, has_colour_bar, headroom, make_room, room, set_legend_width
 
 # Lengths in ems. A character of matplotlib's font is this wide on average, in text with many digits.
 _CHARACTER = 0.56
@@ -24,6 +26,10 @@ _CHARACTER = 0.56
 _BAR = 1.5
 # A legend's sample, and the gaps on either side of it.
 _SAMPLE, _SAMPLE_GAP, _COLUMN_GAP = 1.6, 0.5, 1.2
+# From one row of a legend to the next; and a colour bar's ticks and label, with a gap after them.
+_ROW, _BAR_LETTERING = 1.3, 5.5
+# A legend is tall if it takes this share of the height that the axes could have.
+_TALL = 0.2
 # A longer subject is cut short, since it would squeeze the axes.
 _SUBJECT_LINES = 3
 
@@ -69,54 +75,81 @@ def extend_title(ax: Axes, remark: str) -> None:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]] | None = None) -> None:
-    """The legend goes under the axes, where it hides nothing, in as many columns as fit."""
+    """The legend goes where it hides nothing: under the axes in as many columns as fit, or beside square ones."""
     if entries is None:
         entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
     if not entries:
         return
     size = _font("legend.fontsize", "small")
-    has_bar = has_colour_bar(ax)
+    set_legend_width(ax, 0)
     ems = room(ax) / size
     labels = [
         "\n".join(line for part in label.split("\n") for line in _wrapped(part, ems - _SAMPLE - _SAMPLE_GAP))
         for _, label in entries
     ]
-    ticks = (
-        mpl.rcParams["xtick.major.size"] + mpl.rcParams["xtick.major.pad"] + 1.2 * _font("xtick.labelsize", "medium")
-    )
-    drop = ticks + mpl.rcParams["axes.labelpad"] + 1.2 * _font("axes.labelsize", "medium")
-    box = ax.legend(  # type: ignore[call-overload]
+    widths = np.array([max(map(_width, label.split("\n"))) + _SAMPLE + _SAMPLE_GAP for label in labels])
+    place = _beside(ax, widths, size) or _under(ax, widths, size)
+    box = ax.legend(
         [handle for handle, _ in entries],
         labels,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=offset_copy(ax.transAxes, ax.figure, _BAR * size * has_bar, -drop, units="points"),  # type: ignore[arg-type]
-        ncols=_columns(labels, ems),
         fontsize=size,
         frameon=False,
         borderaxespad=0,
-        labelspacing=0.3,
+        labelspacing=_ROW - 1,
         handlelength=_SAMPLE,
         handletextpad=_SAMPLE_GAP,
         columnspacing=_COLUMN_GAP,
+        **place,
     )
-    # The layout would push a colour bar out beyond the legend. The footprint keeps the legend's height for it.
-    box.set_in_layout(not has_bar)
+    # The layout would push a colour bar out beyond the legend. The footprint keeps the legend's room for it.
+    box.set_in_layout(not has_colour_bar(ax))
     if ax.figure.get_layout_engine() is None:
         make_room(ax, box.get_window_extent().height / ax.figure.bbox.height)
+
+
+def _under(ax: Axes, widths: Array, size: float) -> dict[str, Any]:
+    ticks = mpl.rcParams["xtick.major.size"] + mpl.rcParams["xtick.major.pad"]
+    ticks += 1.2 * _font("xtick.labelsize", "medium")
+    drop = ticks + mpl.rcParams["axes.labelpad"] + 1.2 * _font("axes.labelsize", "medium")
+    shifted = _shifted(ax, _BAR * size * has_colour_bar(ax), -drop)
+    columns = _columns(widths, room(ax) / size)
+    return {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": shifted, "ncols": columns}
+
+
+def _beside(ax: Axes, widths: Array, size: float) -> dict[str, Any] | None:
+    """The place to the right of square axes, if a legend under them would be tall and would leave them smaller."""
+
+    def height_under() -> float:
+        return _ROW * size * math.ceil(len(widths) / _columns(widths, room(ax) / size))
+
+    if ax.get_aspect() != 1 or ax.figure.get_layout_engine() is None or height_under() < _TALL * headroom(ax):
+        return None
+    widen_own_figure(ax)
+    has_bar, width = has_colour_bar(ax), size * (widths.max() + _COLUMN_GAP)
+    gap = points("medium") * (_BAR_LETTERING if has_bar else 1)
+    edge = BAR_BOX[0] + BAR_BOX[2] if has_bar else 1
+    if (room(ax) - gap - width) / edge <= headroom(ax) - height_under() or _ROW * size * len(widths) > headroom(ax):
+        return None
+    set_legend_width(ax, width)
+    return {"loc": "upper left", "bbox_to_anchor": (edge, 1), "bbox_transform": _shifted(ax, gap, 0)}
+
+
+def _shifted(ax: Axes, right: float, up: float) -> Any:
+    """The axes' coordinates, moved by so many points."""
+    return offset_copy(ax.transAxes, ax.figure, right, up, units="points")  # type: ignore[arg-type]
 
 
 def _width(line: str) -> float:
     """In ems."""
     font = FontProperties()
-    return float(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] / font.get_size_in_points())
+    width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=is_math_text(line))
+    return float(width / font.get_size_in_points())
 
 
-def _columns(labels: list[str], ems: float) -> int:
-    """The fewest columns that give the fewest rows within `ems`."""
-    widths = np.array([max(map(_width, label.split("\n"))) + _SAMPLE + _SAMPLE_GAP for label in labels])
-    for rows in range(1, len(labels)):
-        count = math.ceil(len(labels) / rows)
+def _columns(widths: Array, ems: float) -> int:
+    """The fewest columns that give the fewest rows within `ems`, for entries of these `widths`."""
+    for rows in range(1, len(widths)):
+        count = math.ceil(len(widths) / rows)
         if sum(column.max() + _COLUMN_GAP for column in np.array_split(widths, count)) - _COLUMN_GAP <= ems:
             return count
     return 1

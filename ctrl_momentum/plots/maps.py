@@ -42,6 +42,7 @@ def _limits(limits: StepLimits, ax: Axes, label: str | None = None) -> None:
         ax.set_yscale("log")
     if limits.parameter == "batch_size":
         ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:,g}")
     elif limits.parameter == "delay":
         ax.locator_params(axis="x", integer=True)
     ax.grid(alpha=0.3)

@@ -42,13 +42,17 @@ def without(traits: Traits, *names: str | None) -> Traits:
     return {name: value for name, value in traits.items() if name not in names}
 
 
+def spoken(name: str) -> str:
+    """A setting's name, or its usual symbol."""
+    return _SYMBOLS.get(name, name.replace("_", " "))
+
+
 def _phrase(name: str, value: Any) -> str:
     if name in _BARE:
         return str(value or "")
-    spoken = _SYMBOLS.get(name, name.replace("_", " "))
     if value is None or isinstance(value, bool):
-        return spoken if value else f"no {spoken}"
-    return f"{spoken} = {readable(value)}"
+        return spoken(name) if value else f"no {spoken(name)}"
+    return f"{spoken(name)} = {readable(value)}"
 
 
 def _phrases(traits: Traits, names: Iterable[str]) -> str:

@@ -78,9 +78,9 @@ def _z_plane(layer: Layer, oscillator: Oscillator, ax: Axes) -> None:
 
 def _poles(layer: Layer, ax: Axes, of_rule: Array, of_oscillator: Array, is_named: bool) -> None:
     ax.axhline(0, color=GREY, lw=0.5, zorder=0)
-    layer.plot(
-        ax, of_oscillator.real, of_oscillator.imag, "s", color=RED, mfc="none", ms=10, role="the oscillator's poles"
-    )
+    words = "the oscillator's poles"
+    model = {"label": words * (ax is layer.sheet.panels[-1] and len(layer.sheet.panels) > 2), "role": words}
+    layer.plot(ax, of_oscillator.real, of_oscillator.imag, "s", color=RED, mfc="none", ms=10, **model)
     real = {"label": "the real rule" * is_named, "role": "the real rule"}
     layer.plot(ax, of_rule.real, of_rule.imag, "x", color=BLUE, ms=6, mew=1.6, **real)
     ax.locator_params(nbins=4)

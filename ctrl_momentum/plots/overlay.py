@@ -91,7 +91,6 @@ class Layer:
         elif not self.is_alone:
             for layer, name in zip(sheet.layers, distinct_names(traits), strict=True):
                 layer._label_in_company(name)
-        title(sheet.panels[0], f"{sheet.question} {self.answer * self.is_alone}".strip(), in_common(traits))
         entries: dict[Any, tuple[Artist, str]] = {}
         own = {artist for layer in sheet.layers for artist, _, _ in layer.marks}
         for panel in sheet.panels:
@@ -103,6 +102,8 @@ class Layer:
         ordered = sorted(entries.values(), key=lambda entry: entry[0] not in own)
         keys = [] if self.is_alone else [(line, role) for line, role in _keys(sheet) if role not in entries]
         legend(sheet.panels[-1], ordered + keys)
+        # After the legend, which may take some of the title's room.
+        title(sheet.panels[0], f"{sheet.question} {self.answer * self.is_alone}".strip(), in_common(traits))
 
     def _label_alone(self) -> None:
         (first, own, _), *others = self.marks

@@ -54,6 +54,8 @@ def _reach(poles: Array) -> float:
 def _look_at(ax: Axes, centre: complex, radius: float) -> None:
     ax.set(xlim=(centre.real - radius, centre.real + radius), ylim=(centre.imag - radius, centre.imag + radius))
     ax.locator_params(steps=[1, 2, 5, 10])
+    # In the corner, the two axes' ticks would touch.
+    ax.locator_params(axis="y", prune="lower")
 
 
 def checked_zoom(zoom: Any) -> tuple[complex, float] | None:

@@ -14,7 +14,7 @@ from ctrl_momentum.linear.locus import PoleMap, PoleMaps
 from ctrl_momentum.linear.loop import FeedbackLoop
 from ctrl_momentum.plots.branches import branches
 from ctrl_momentum.plots.canvas import BLUE, RED, axis_label, bounded, drawing, weight
-from ctrl_momentum.plots.naming import traits_of
+from ctrl_momentum.plots.naming import spoken, traits_of
 from ctrl_momentum.plots.overlay import Layer, Sheet, sheet_of
 from ctrl_momentum.plots.plane import check_colour_bar, checked_zoom, frame, join_plane, shades
 from ctrl_momentum.results import readable
@@ -76,7 +76,7 @@ def map_layers(maps: list[PoleMap], ax: Axes, labels: list[Any], zoom: Any = Non
         shades(layer.sheet, name, each.values)
         layer.plot(ax, [], [], color="#31688e", lw=2, marker=">", ms=5, label="closed-loop poles")
         if len(each.critical_values):
-            at = ", ".join(f"{value:.4g}" for value in each.critical_values[:2])
+            at = f"{spoken(each.parameter)} = " + ", ".join(f"{value:.4g}" for value in each.critical_values[:2])
             layer.summary = f"critical at {at}"
             style: dict[str, Any] = {"color": RED, "mec": "white", "mew": 0.6, "ms": 7, "zorder": 6}
             words = {"label": f"critical damping at {at}", "role": "critical damping"}

@@ -23,6 +23,8 @@ _DISTANCE = "distance to the minimiser"
 _MODEL = "linear model"
 # A path of more steps is pale, since its zig-zags would be a solid block.
 _LONG_PATH = 1000
+# Where one axis spans this many times the other, a narrow valley could look wide.
+_DISTORTED = 3
 
 
 def _log_axis(ax: Axes, label: str) -> None:
@@ -106,7 +108,10 @@ def _lay_paths(sheet: Sheet) -> None:
     elif len(view.levels):
         ground += [ax.contour(*view.axes, view.heights, levels=view.levels, colors="#bbbbbb", linewidths=0.7, zorder=1)]
     sheet.kept["ground"] = ground
-    ax.set(xlim=view.limits[0], ylim=view.limits[1], xlabel=view.labels[0], ylabel=view.labels[1])
+    labels, spans = list(view.labels), np.ptp(view.limits, axis=1)
+    if view.heights.ndim == 2 and spans.max() > _DISTORTED * spans.min():
+        labels[spans.argmin()] += " (magnified)"
+    ax.set(xlim=view.limits[0], ylim=view.limits[1], xlabel=labels[0], ylabel=labels[1])
     ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
 
 

@@ -10,6 +10,7 @@ from ctrl_momentum.advice.network import NetworkAssessment
 from ctrl_momentum.plots.canvas import GREEN, GREY, RED, bounded, drawing
 from ctrl_momentum.plots.naming import traits_of, without
 from ctrl_momentum.plots.overlay import join
+from ctrl_momentum.plots.ticks import plain_log_ticks
 from ctrl_momentum.training.monitor import TrainingRecord
 
 
@@ -71,6 +72,7 @@ def _record(record: TrainingRecord, ax: Axes, label: str | None = None) -> None:
     layer.plot(losses, record.steps, bounded(record.loss), ":", color=GREY)
     losses.set(ylabel="loss")
     _loss_axis(losses)
+    plain_log_ticks(losses.yaxis)
     layer.finish()
 
 

@@ -10,6 +10,11 @@ from matplotlib.text import Text
 SLACK = 1.5
 
 
+def all_axes(figure):
+    """With the colour bars, which are insets."""
+    return [each for ax in figure.axes for each in (ax, *ax.child_axes)]
+
+
 def drawn_texts(figure):
     texts, draw = {}, Text.draw
 
@@ -33,7 +38,7 @@ def flaws(figure):
     for (one, box), (other, its) in itertools.combinations(texts.items(), 2):
         if box.overlaps(its):
             report.append(f"overlap: {one.get_text()!r} and {other.get_text()!r}")
-    for ax in figure.axes:
+    for ax in all_axes(figure):
         if ax.get_legend() and ax.get_legend().get_window_extent().x0 < -SLACK:
             report.append("cut off: a legend's samples")
         report += [

@@ -27,8 +27,8 @@ def test_the_pole_map_is_round_with_a_colour_bar_and_changes_no_settings():
     before = {key: value for key, value in mpl.rcParams.items() if key != "backend"}
     ax = cm.pole_map(cm.HeavyBall, step_size=0.01, beta=np.linspace(0, 0.99, 30)).plot()
     assert ax.get_aspect() == 1
-    assert ax.figure.axes[1].get_ylabel() == "momentum β"
-    assert "critical damping at 0.81" in labels(ax)
+    assert ax.child_axes[0].get_ylabel() == "momentum β"
+    assert "critical damping at β = 0.81" in labels(ax)
     assert all(mpl.rcParams[key] == value for key, value in before.items())
 
 
@@ -65,3 +65,17 @@ def test_an_animation_has_a_different_frame_for_each_value(tmp_path):
 
     with Image.open(cm.animate(tmp_path / "poles.gif", cm.HeavyBall, step_size=0.1, beta=[0, 0.5, 0.9])) as gif:
         assert gif.n_frames == 3
+
+
+def test_a_path_says_when_one_of_its_axes_is_magnified():
+    valley, bowl = cm.Quadratic([1, 0.01]), cm.Quadratic([1, 0.5])
+    narrow = cm.simulate(cm.GradientDescent(1.9), valley, x0=[0.01, 1], steps=20).plot()
+    round_ = cm.simulate(cm.GradientDescent(0.5), bowl, x0=[1, 1], steps=20).plot()
+    assert [(ax.get_xlabel(), ax.get_ylabel()) for ax in (narrow, round_)] == [("x₁ (magnified)", "x₂"), ("x₁", "x₂")]
+
+
+def test_a_worst_case_with_a_proximal_step_is_named_as_on_a_wider_class():
+    pytest.importorskip("PEPit")
+    ax = cm.worst_case(cm.GradientDescent(1.0), steps=1).plot()
+    cm.worst_case(cm.FISTA(1.0), steps=1).plot(ax)
+    assert labels(ax) == ["GradientDescent", "FISTA, nonsmooth term"]

@@ -19,6 +19,26 @@ def test_on_a_slide_no_text_is_small_overlaps_or_is_cut_off(kind):
         assert min(text.get_fontsize() for text in drawn_texts(figure)) > 16
 
 
+@pytest.mark.parametrize(
+    ("methods", "curvatures", "least_share"),
+    [([cm.HeavyBall], [0.01, 0.03, 0.1, 0.3, 0.5, 1, 2], 0.7), ([cm.HeavyBall, cm.Nesterov], [0.01, 0.1, 1], 0.5)],
+)
+def test_on_a_slide_many_pole_maps_leave_the_circle_large(methods, curvatures, least_share):
+    with plt.style.context(SLIDES):
+        ax = cm.pole_map(methods, curvature=curvatures, step_size=0.9, beta=BETAS).plot()
+        assert flaws(ax.figure) == []
+        assert ax.bbox.height > least_share * ax.figure.bbox.height
+
+
+def test_a_users_figure_keeps_its_size_and_each_colour_bar_stays_by_its_own_panel():
+    figure, (left, right) = plt.subplots(1, 2, figsize=(15, 4), layout="constrained")
+    cm.pole_map(cm.HeavyBall, curvature=[0.01, 0.03, 0.1, 0.3, 0.5, 1, 2], step_size=0.9, beta=BETAS).plot(left)
+    cm.pole_map(cm.HeavyBall, step_size=0.9, beta=BETAS).plot(right)
+    assert (flaws(figure), figure.get_size_inches().tolist()) == ([], [15, 4])
+    for ax in (left, right):
+        assert 0 < ax.child_axes[0].bbox.x0 - ax.bbox.x1 < 0.1 * ax.bbox.width
+
+
 @pytest.mark.parametrize("size", [10, 20])
 def test_an_unstable_report_is_legible(size):
     with plt.rc_context({"font.size": size}):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from tests.plots.legibility import flaws
+from tests.plots.legibility import all_axes, flaws
 from tests.plots.pairs import BETAS, BOWL, METHODS, PAIRS, drawn
 
 HEAVY, AHEAD = (cm.feedback_loop(method) for method in METHODS.values())
@@ -23,9 +23,9 @@ def entries(ax):
 def test_two_results_share_their_panels_and_are_named_by_what_differs(kind):
     make, settings, options = PAIRS[kind]
     ax = drawn(kind, count=1)
-    panels, question = len(ax.figure.axes), " ".join(ax.get_title().split()).partition("?")[0]
+    panels, question = len(all_axes(ax.figure)), " ".join(ax.get_title().split()).partition("?")[0]
     make(list(settings.values())[1]).plot(ax, **options)
-    assert len(ax.figure.axes) <= panels
+    assert len(all_axes(ax.figure)) <= panels
     assert " ".join(ax.get_title().split()).startswith(question)
     (one, first), (other, second) = entries(ax)[:2]
     assert first.get_color() != second.get_color()
@@ -56,7 +56,7 @@ def test_a_second_heat_map_is_refused_and_leaves_the_first_alone():
     ax = heat.plot()
     with pytest.raises(cm.InputError, match="already hold a heat map"):
         heat.plot(ax)
-    assert len(ax.figure.axes) == 2
+    assert len(all_axes(ax.figure)) == 2
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from matplotlib.collections import LineCollection, PathCollection
 
 import ctrl_momentum as cm
+from tests.plots.legibility import all_axes
 from tests.plots.pairs import BETAS
 
 
@@ -23,14 +24,14 @@ def test_several_methods_and_curvatures_have_their_own_poles_under_one_colour_ba
     assert np.ravel(maps.critical_values) == pytest.approx([*(1 - roots) ** 2, *(1 - roots) / (1 + roots)])
     assert json.loads(json.dumps(maps.to_dict()))["curvatures"] == [0.04, 0.25] * 2
     ax = maps.plot()
-    assert [each.get_ylabel() for each in ax.figure.axes] == ["imaginary part", "momentum β"]
-    assert ax.get_legend().texts[3].get_text() == "Nesterov, λ = 0.25: critical at 0.3333"
+    assert [each.get_ylabel() for each in all_axes(ax.figure)] == ["imaginary part", "momentum β"]
+    assert ax.get_legend().texts[3].get_text() == "Nesterov, λ = 0.25: critical at β = 0.3333"
 
 
 def test_the_colour_bar_widens_for_a_second_map():
     ax = cm.pole_map(cm.HeavyBall, step_size=0.1, beta=[0.2, 0.5]).plot()
     cm.pole_map(cm.Nesterov, step_size=0.1, beta=[0, 0.9]).plot(ax)
-    assert ax.figure.axes[1].get_ylim() == (0, 0.9)
+    assert ax.child_axes[0].get_ylim() == (0, 0.9)
 
 
 @pytest.mark.parametrize(
