@@ -177,7 +177,7 @@ class GainSchedule(Result):
         """The real run's distance from `point` at each of `kept_steps`."""
         return distance(self.run.x - self.point)
 
-    @property
+    @cached_property
     def predicted_errors(self) -> Array:
         return distance(self.predicted - self.point)
 

@@ -226,14 +226,15 @@ def measure_at(
     if isinstance(problem, Composite) and not behaviour.refusal and _is_coupled(method, behaviour, problem, point, k):
         passed = cache(lambda length: problem.face(point, length).passed(np.eye(len(point))))
         # The term stays where it is when the minimiser jumps, so the final value is not known.
-        behaviour = dataclasses.replace(behaviour, elementwise=False, leaks=True)
+        behaviour = dataclasses.replace(behaviour, leaks=True)
         if len(point) > MOST_MIXED_UNKNOWNS:
             behaviour = Behaviour(f"{problem.term} couples its modes, and there are over {MOST_MIXED_UNKNOWNS}")
     if behaviour.refusal:
         refusal = f"{type(method).__name__} has no poles or margins of its own, since {behaviour.refusal}"
         jump = LargeSignal(method, GradientSource(problem, delay=delay), point)
         return Measured(method, problem, delay, ("for a jump of 1 from rest",), refusal, jump)
-    jacobian = None if behaviour.elementwise else differenced_jacobian(problem.gradient, point, problem.round_off)[0]
+    has_modes = behaviour.elementwise and passed is None
+    jacobian = None if has_modes else differenced_jacobian(problem.gradient, point, problem.round_off)[0]
     modes, label = chosen_modes(
         Bench(method, behaviour, delay, k, jacobian, passed), problem, point, spectrum, governing
     )

@@ -50,6 +50,11 @@ class Behaviour:
     round_off: float = EPSILON
 
     @property
+    def lead(self) -> int:
+        """The steps after which the rule is surely steady, in whole periods."""
+        return SPECIAL_STEPS * self.period
+
+    @property
     def further_calls(self) -> int:
         """The calls of a period after the first. Each can open a narrow range of unstable gains below the limit."""
         return self.period * self.calls - 1

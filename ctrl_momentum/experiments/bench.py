@@ -11,6 +11,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.experiments.behaviour import LARGEST, SMALL, SPECIAL_STEPS, Behaviour
 from ctrl_momentum.experiments.observed import CAUTION, main_channels, pencil
+from ctrl_momentum.experiments.pieces import LEAST_STEPS, Pieces
 from ctrl_momentum.experiments.twins import Twins
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.problems.base import Problem
@@ -31,6 +32,8 @@ _LEAST_SAMPLES = 8
 _CHECK_EVERY = 16
 # The two halves of a double pole are nearer than this share of its distance from the circle.
 _SPLIT = 1e-4
+# A move of so many roundings is more than round-off that has added up.
+_CLEAR_MOVE = 1e3
 # Under these sizes, double and single precision lose digits.
 _LEAST_DOUBLE, _LEAST_SINGLE = 1e-290, 1e-44
 
@@ -77,18 +80,22 @@ class _Plant(Problem):
         self._inverse = cache(lambda length: np.linalg.inv(np.eye(len(jacobian)) + length * gains * jacobian))  # type: ignore[arg-type]
 
     def prox(self, point: Array, length: float) -> Array:
-        moves = np.ascontiguousarray(point, float).view(self._gains.dtype)
-        return point if self._passed is None or not length else (self._passed(length) @ moves).view(float)
+        return point if self._passed is None or not length else _on_each_copy(self._passed(length), point)
 
     def gradient(self, x: Array) -> Array:
-        point = np.ascontiguousarray(x, float).view(self._gains.dtype)
-        return (self._gains * (point if self._matrix is None else self._matrix @ point)).view(float)
+        point = np.ascontiguousarray(x, float) if self._matrix is None else _on_each_copy(self._matrix, x)
+        return (self._gains * point.view(self._gains.dtype)).view(float)
 
     def resolvent(self, point: Array, length: Any) -> Array:
         pushed = np.ascontiguousarray(point, float).view(self._gains.dtype)
         if self._matrix is None:
             return (pushed / (1 + length * self._gains)).view(float)
         return (self._inverse(length) @ pushed).view(float)
+
+
+def _on_each_copy(matrix: Array, point: Array) -> Array:
+    """A real matrix times a point that may hold two copies' coordinates in pairs."""
+    return (matrix @ np.reshape(point, (len(matrix), -1))).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +110,10 @@ class Bench:
     jacobian: Array | None = None
     passed: Passed | None = None
 
-    @property
-    def lead(self) -> int:
-        """The steps after which the rule is surely steady, in whole periods."""
-        return SPECIAL_STEPS * self.behaviour.period
+    def in_pieces(self, gain: Array, delay: int, start: float, minimizer: float, steps: int) -> Array | None:
+        """The iterates of one mode's long run, if it can be made in pieces."""
+        pieces = Pieces(self.method, self.behaviour, gain, delay, self.first_step)
+        return pieces.iterates(start, minimizer, steps) if self.jacobian is None else None
 
     def driver(
         self,
@@ -118,7 +125,7 @@ class Bench:
     ) -> Driver:
         """A run from rest at `start`. The `minimizer` and the `watch` are given the steps made so far."""
         start = np.array(start, dtype=gains.dtype).view(float)
-        needs_twins = np.iscomplexobj(gains) and self.jacobian is not None
+        needs_twins = np.iscomplexobj(gains) and not self.behaviour.elementwise
         method, first = Twins(self.method) if needs_twins else self.method, self.first_step
         drift = minimizer and (lambda k: minimizer(k - first))
         plant = _Plant(gains, self.jacobian, self.passed)
@@ -164,9 +171,30 @@ class Bench:
 
     def _record(self, gains: Array, start: Array, delay: int, samples: int) -> tuple[Array, Array]:
         """The iterates, once a period, until any leaves the linear range; and which did."""
-        period, driver = self.behaviour.period, self.driver(gains, start, delay)
         steepest = np.abs(gains) * (1 if self.jacobian is None else np.abs(self.jacobian).max())
         ceiling = np.maximum(LARGEST / np.maximum(steepest, 1), SMALL / EPSILON**0.5)
+        record = self._pieced_record(gains, delay, samples)
+        if record is None:
+            record = self._stepped_record(gains, start, delay, samples, ceiling)
+        is_past = ~(np.abs(record) < ceiling)
+        if not is_past.any():
+            return record, is_past[0]
+        last = int(is_past.any(axis=1).argmax())
+        return record[: last + 1], is_past[last]
+
+    def _pieced_record(self, gains: Array, delay: int, samples: int) -> Array | None:
+        period, columns = self.behaviour.period, []
+        # Step by step, many modes cost little more than one. In pieces, each costs as the root of the run's length.
+        if samples * period < LEAST_STEPS * len(gains) ** 2:
+            return None
+        for gain in gains[:, None]:
+            if (iterates := self.in_pieces(gain, delay, SMALL, 0.0, samples * period)) is None:
+                return None
+            columns.append(iterates[::period])
+        return np.column_stack(columns)
+
+    def _stepped_record(self, gains: Array, start: Array, delay: int, samples: int, ceiling: Array) -> Array:
+        period, driver = self.behaviour.period, self.driver(gains, start, delay)
         record = np.zeros((samples + 1, len(start)), dtype=gains.dtype)
         rows, first = record.view(float), self.first_step
         rows[0] = driver.state[0]
@@ -179,18 +207,20 @@ class Bench:
             return not sample % _CHECK_EVERY and not (np.abs(record[sample]) < ceiling).all()
 
         driver.run(first + samples * period, note)
-        is_past = ~(np.abs(record) < ceiling)
-        if not is_past.any():
-            return record, is_past[0]
-        last = int(is_past.any(axis=1).argmax())
-        return record[: last + 1], is_past[last]
+        return record
 
     def _poles_of(self, record: Array, skipped: int, stride: int) -> Poles:
         period, sizes = self.behaviour.period, np.abs(record).max(axis=1)
         if not np.isfinite(sizes[-1]):
             return Poles(np.array([complex(math.inf)]), np.array([math.inf]))
-        skipped = min(skipped, len(record) // 2)
         least = _LEAST_DOUBLE if self.behaviour.round_off < EPSILON**0.75 else _LEAST_SINGLE
+        if self.jacobian is not None:
+            # A fast run has come to rest before the part of it that would be kept.
+            moves = np.abs(np.diff(record, axis=0)).max(axis=1)
+            moving = np.flatnonzero(moves > _CLEAR_MOVE * (self.behaviour.round_off * sizes[1:] + least))
+            end = max(moving.max(initial=0), _SAMPLES) + 2
+            record, sizes = record[:end], sizes[:end]
+        skipped = min(skipped, len(record) // 2)
         # An oscillation passes through zero, where the round-off is still that of its neighbours.
         floors = (self.behaviour.round_off * np.maximum(sizes, np.r_[0, sizes[:-1]]) + least)[skipped:]
         if len(floors) < _LEAST_SAMPLES:

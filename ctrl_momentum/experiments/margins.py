@@ -84,6 +84,17 @@ def phase_margin(bench: Bench, curvature: Any) -> tuple[Reading, Reading]:
     return turn, Reading(float(long), float(abs(long - short) + long * turn.uncertainty / max(turn.value, 1)))
 
 
+def _doubt(bench: Bench, run: Poles) -> float:
+    """How far above 1 a stable run's rate may be read.
+
+    At a huge gain an implicit rule's poles creep up to the circle, and their estimates scatter over it. On a whole
+    problem more of them crowd there than the pencil can hold, and its residual does not show that.
+    """
+    if bench.jacobian is None:
+        return min(CAUTION * run.residuals[0], _MOST_DOUBT)
+    return _MOST_DOUBT / (1 + bench.delay)
+
+
 def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_stable: bool) -> Reading | None:
     """The setting nearest to `first`, where the loop `is_stable` or not, at which that changes."""
 
@@ -99,9 +110,8 @@ def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_st
         runs = itertools.chain.from_iterable(slowest_runs(bench, gains(group), 0, effort) for group in groups)
         before = first
         for rung, run in zip(rungs.tolist(), runs, strict=True):
-            # At a huge gain an implicit rule's poles creep up to the circle, and their estimates scatter over it.
-            value, doubt = excess(run), min(CAUTION * run.residuals[0], _MOST_DOUBT)
-            if value >= doubt if is_stable else value < -_CLEARLY_STABLE:
+            value = excess(run)
+            if value >= _doubt(bench, run) if is_stable else value < -_CLEARLY_STABLE:
                 return before, rung
             before = rung if (value < 0) == is_stable else before
         return None

@@ -98,7 +98,7 @@ class Mode:
     def frequency_response(self) -> tuple[Array, Array, Array] | None:
         """Frequencies, the open loop's response and its uncertainty; or None if the loop has no one query point."""
         behaviour = self.bench.behaviour
-        is_single = behaviour.elementwise and behaviour.calls == behaviour.period == 1
+        is_single = self.bench.jacobian is None and behaviour.calls == behaviour.period == 1
         if not is_single or np.iscomplexobj(self.curvature) or self.is_still:
             return None
         # The open loop is in proportion to the curvature, so an unstable one is shaken at a factor that calms it.

@@ -234,7 +234,7 @@ def pencil(moves: Array, floors: Array) -> tuple[Array, Array]:
     `moves` has a row for each step, and `floors` gives each row's round-off.
     """
     # Two moves would fit one pole, and leave nothing to check it by.
-    if len(moves) <= 2:
+    if len(moves) <= 2 or not moves.size:
         return np.empty(0), np.empty(0)
     hankel, next_hankel = _hankel_pair(moves, floors)
     left, singular, right = np.linalg.svd(hankel, full_matrices=False)

@@ -1,6 +1,7 @@
 """Move the minimiser of the real loop, by a jump or to and fro, and see how the run follows."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from ctrl_momentum.methods.base import State
 
 #: A response has settled once it stays this near to its final value, as a share.
 SETTLING_BAND = 0.02
-#: The longest step response that is run, which takes a few seconds.
+#: The longest step response that is run. That takes a few seconds if it cannot be made in pieces.
 MOST_STEPS = 400_000
 # A response is followed until it is this near to its final value, or the second if that has taken the steps after it.
 _GONE, _NEARLY_GONE, _PATIENCE = 1e-7, 1e-3, 5000
+# One that has not got there in so many windows of two time constants never will.
+_MOST_WINDOWS = 20
 # A response is off by about this many roundings.
 _ROUNDINGS = 1e5
 # The minimiser is shaken for so many time constants, within these numbers of steps. The rest of the start is fitted.
@@ -44,33 +47,41 @@ def figures_of_jump(iterates: Array, final: complex, unseen: float, blur: float)
     return Jump(iterates, overshoot, Reading(settling, latest - earliest))
 
 
+def _stretches(bench: Bench, curvature: complex, direction: Array, length: int, count: int) -> Iterator[Array]:
+    """The iterates after the minimiser jumps along `direction`, as shares of that jump, `length` steps at a time."""
+    gains, lead = np.array([curvature]), bench.behaviour.lead
+    whole = bench.in_pieces(gains, bench.delay, 0.0, SMALL, lead + length * count)
+    if whole is not None:
+        yield from whole[lead + 1 :].reshape(count, length) / SMALL
+        return
+    target = np.array(SMALL * direction, dtype=gains.dtype).view(float)
+    driver = bench.driver(gains, 0 * direction, bench.delay, lambda k: target if k >= lead else 0.0)
+    # The delay line must hold the gradients from before the jump.
+    driver.run(driver.k + lead)
+    moved: list[Array] = []
+
+    def note(_: int, state: State) -> None:
+        moved.append(state[0].copy())
+
+    for _ in range(count):
+        moved.clear()
+        driver.run(driver.k + length, note)
+        yield np.array(moved, dtype=float).view(gains.dtype) @ direction / SMALL
+
+
 def jump(bench: Bench, curvature: complex, rate: float, direction: Array, curvature_error: float) -> Jump:
     """Move the minimiser along `direction`, once the rule is steady. `rate` is the measured one."""
-    gains, is_stable = np.array([curvature]), rate < 1
-    target = np.array(SMALL * direction, dtype=gains.dtype).view(float)
-    driver = bench.driver(gains, 0 * direction, bench.delay, lambda k: target if k >= bench.lead else 0.0)
-    # The delay line must hold the gradients from before the jump.
-    driver.run(driver.k + bench.lead)
-
-    def follow(steps: int) -> Array:
-        moved: list[Array] = []
-
-        def note(_: int, state: State) -> None:
-            moved.append(state[0].copy())
-
-        driver.run(driver.k + steps, note)
-        return np.array(moved, dtype=float).view(gains.dtype) @ direction / SMALL
-
     # Over two time constants, the greatest error is a bound on all that follow.
-    window = int(2 / abs(1 - rate + 1e-300)) + 2 * (bench.delay + bench.lead) + 8
-    if not is_stable:
+    window = int(2 / abs(1 - rate + 1e-300)) + 2 * (bench.delay + bench.behaviour.lead) + 8
+    if not rate < 1:
         never = Reading(math.inf, 0.0)
-        return Jump(np.r_[0, follow(min(window, _PATIENCE))], never, never)
+        return Jump(np.r_[0, next(_stretches(bench, curvature, direction, min(window, _PATIENCE), 1))], never, never)
     iterates, blur = np.zeros(1), _ROUNDINGS * bench.behaviour.round_off + curvature_error
     if 4 * window > MOST_STEPS:
         return Jump(iterates)
-    while len(iterates) < MOST_STEPS:
-        iterates = np.r_[iterates, follow(window // 2)]
+    count = math.ceil(min(_MOST_WINDOWS * window, MOST_STEPS) / (window // 2))
+    for stretch in _stretches(bench, curvature, direction, window // 2, count):
+        iterates = np.r_[iterates, stretch]
         # With weight decay the final value is not known, and only the end of the run tells it.
         ends = iterates[:: bench.behaviour.period] if bench.behaviour.leaks else [1.0]
         final = ends[-1] or math.nan
@@ -78,8 +89,6 @@ def jump(bench: Bench, curvature: complex, rate: float, direction: Array, curvat
         is_long = len(iterates) > _PATIENCE and not bench.behaviour.leaks
         if unseen < max(_NEARLY_GONE if is_long else _GONE, blur):
             return figures_of_jump(iterates, final, unseen, blur + unseen * bench.behaviour.leaks)
-        if len(iterates) > 20 * window:
-            break
     return Jump(iterates)
 
 

@@ -62,7 +62,7 @@ def test_the_reference_loops(setting, expected):
 @pytest.mark.parametrize("seed", range(6))
 def test_on_random_loops_an_untraceable_rule_shows_the_predicted_figures(seed):
     assert not cm.is_linear(Untraceable(0.1))
-    # The benchmarks go on to 1 − ρ = 1e-4, where a loop's longest delay takes seconds to run.
+    # The benchmarks go on to 1 − ρ = 1e-4.
     quick = (loop for loop in oracles.random_loops(1000, seed) if oracles.family_rate(*loop) < 1 - 2e-3)
     for h, beta, gamma, delay in itertools.islice(quick, 25):
         seen = cm.measure(Untraceable(h, beta, gamma), UNIT, delay)
@@ -254,3 +254,18 @@ def test_a_mode_too_slow_to_see_is_not_taken_for_an_unstable_one(least):
 def test_a_frozen_weight_is_no_pole():
     seen = cm.measure(momentum_with(lambda g: np.array([0, 1]) * g), cm.Quadratic([0.1, 1]))
     assert figures_of(seen) == pytest.approx(worst_of([1]))
+
+
+@pytest.mark.parametrize("size", [14, 40])
+def test_a_fast_run_on_a_whole_problem_is_read_before_it_comes_to_rest(size):
+    weights = np.r_[0, np.linspace(5, 7, size - 1)]
+    rule = one_state(lambda x, gradient, k: x - 0.1 * weights * gradient(x))
+    assert cm.measure(rule, cm.Quadratic(np.ones(size))).rate == pytest.approx(0.5, rel=0.02)
+
+
+def test_douglas_rachford_has_no_gain_limit_although_its_poles_crowd_at_the_circle():
+    # It converges on every convex problem, whatever the scale of the smooth part.
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(200, 30)) * rng.uniform(0.3, 1.5, 30)
+    lasso = cm.Composite(cm.LeastSquares(X, X.sum(axis=1) + 3 * rng.normal(size=200)), cm.L1(0.4))
+    assert cm.measure(cm.DouglasRachford(1.0), lasso).margins.gain == math.inf
