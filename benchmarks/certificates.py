@@ -22,6 +22,16 @@ M, SECOND_TERM = 0.1, (0.0, 2.0)
 #: The slope of each term in the run that shows a rule to be AutoLyap's algorithm.
 SLOPES = {"first": 0.7, "second": 0.4, "nonsmooth": 0.3}
 COMPARED_STEPS = 8
+#: A map's side; the cells that AutoLyap is timed on; and the share of 1 − local rate at which a map asks for a proof.
+SIDE, SAMPLE, MAP_GAP = 30, 60, 1e-6
+#: The rule, AutoLyap's algorithm, κ, and the greatest step size and momentum.
+MAPS = [
+    (cm.HeavyBall, algorithms.HeavyBallMethod, 25, 3.9, 0.95),
+    (cm.HeavyBall, algorithms.HeavyBallMethod, 4, 2.5, 0.8),
+    (cm.HeavyBall, algorithms.HeavyBallMethod, 300, 3.0, 0.99),
+    (cm.Nesterov, algorithms.GradientNesterovMomentum, 10, 2.0, 0.95),
+    (cm.Nesterov, algorithms.GradientNesterovMomentum, 100, 1.5, 0.9),
+]
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ class Pair:
     #: The first states for x_0 = 1, where they are not all ones and the rule's own start.
     their_start: tuple[float, ...] | None = None
     our_start: tuple[float, ...] | None = None
+    m: float = M
 
     @property
     def name(self) -> str:
@@ -44,11 +55,12 @@ class Pair:
     def problem(self) -> Any:
         """The class, in AutoLyap's terms."""
         if self.options.get("function_class") == "monotone":
-            first = [classes.StronglyMonotone(M), classes.LipschitzOperator(1)]
+            first = [classes.StronglyMonotone(self.m), classes.LipschitzOperator(1)]
             components = {"first": first, "nonsmooth": classes.MaximallyMonotone()}
         else:
             second = classes.SmoothConvex(SECOND_TERM[1])
-            components = {"first": classes.SmoothStronglyConvex(M, 1), "second": second, "nonsmooth": classes.Convex()}
+            first = classes.SmoothStronglyConvex(self.m, 1)
+            components = {"first": first, "second": second, "nonsmooth": classes.Convex()}
         return classes.InclusionProblem([components[term] for term in self.terms])
 
 
@@ -118,17 +130,32 @@ def our_points(pair: Pair) -> list[float]:
     return points
 
 
-def autolyap_rate(pair: Pair, history: int, width: float) -> float:
-    search = IterationIndependent.LinearConvergence
-    P, *others = search.get_parameters_distance_to_solution(pair.algorithm, h=history)
+def autolyap_arguments(pair: Pair, history: int) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """What AutoLyap's searches take for the distance to the solution."""
+    P, *others = IterationIndependent.LinearConvergence.get_parameters_distance_to_solution(pair.algorithm, h=history)
     p, T, t = others if len(others) == 3 else (None, *others, None)
-    options = {"h": history, "S_equals_T": True, "s_equals_t": True, "remove_C3": True, "tol": width, "verbosity": 0}
     solver = SolverOptions(backend="cvxpy", cvxpy_solver="CLARABEL")
+    options = {"h": history, "S_equals_T": True, "s_equals_t": True, "remove_C3": True, "verbosity": 0}
+    return (pair.problem, pair.algorithm, P, T, p, t), options | {"solver_options": solver}
+
+
+def autolyap_rate(pair: Pair, history: int, width: float) -> float:
+    arguments, options = autolyap_arguments(pair, history)
     with warnings.catch_warnings(action="ignore"):
-        outcome = search.bisection_search_rho(
-            pair.problem, pair.algorithm, P, T, p, t, solver_options=solver, **options
-        )
+        outcome = IterationIndependent.LinearConvergence.bisection_search_rho(*arguments, tol=width, **options)
     return outcome["rho"] ** 0.5
+
+
+def autolyap_converges(pair: Pair, history: int) -> bool:
+    """A map asks only whether there is a rate, so one solve will do, and none where a quadratic is unstable."""
+    A, B, C, _ = pair.algorithm.get_ABCD(0)
+    local_rate = np.abs(np.linalg.eigvals([A + pair.m * B @ C, A + B @ C])).max()
+    if local_rate >= 1:
+        return False
+    arguments, options = autolyap_arguments(pair, history)
+    with warnings.catch_warnings(action="ignore"):
+        outcome = IterationIndependent.search_lyapunov(*arguments, rho=(1 - MAP_GAP * (1 - local_rate)) ** 2, **options)
+    return outcome["status"] == "feasible"
 
 
 def contest(pair: Pair) -> tuple[Any, Any]:
@@ -142,6 +169,32 @@ def contest(pair: Pair) -> tuple[Any, Any]:
 
 def is_no_looser(ours: cm.Certificate, theirs: float) -> bool:
     return ours.rate <= theirs + TOLERANCE * (1 - theirs)
+
+
+def race_map(kind: type[cm.Method], algorithm: Any, kappa: float, top_step: float, top_beta: float) -> None:
+    steps, betas = np.linspace(top_step / SIDE, top_step, SIDE), np.linspace(0, top_beta, SIDE)
+    # Two cells from each row and each column.
+    rows, columns = np.arange(SAMPLE) % SIDE, np.random.default_rng(0).permutation(SAMPLE) % SIDE
+    sample = [
+        Pair(algorithm(*cell), kind(*cell), m=1 / kappa) for cell in zip(steps[rows], betas[columns], strict=True)
+    ]
+    history = cm.certify(kind(1.0, 0.1), 1 / kappa, 1).memory - 1
+
+    def agree(ours: cm.CertificateMap, theirs: list[bool]) -> bool:
+        """At a large κ, AutoLyap misses proofs that pass the exact check. It must find none that we miss."""
+        statuses = ours.status[rows, columns]
+        alone = [cm.certify(pair.rule, pair.m, 1, tolerance=1).status for pair in sample]
+        return statuses.tolist() == alone and (statuses[theirs] == "certified").all()
+
+    race(
+        f"{SIDE} × {SIDE} map of {kind.__name__}, κ = {kappa}",
+        f"AutoLyap on {SAMPLE} cells",
+        functools.partial(cm.certificate_map, kind, 1 / kappa, 1, step_size=steps, beta=betas),
+        lambda: [autolyap_converges(pair, history) for pair in sample],
+        agree,
+        scale=SIDE**2 / SAMPLE,
+        rounds=5,
+    )
 
 
 def main() -> None:
@@ -165,3 +218,5 @@ def main() -> None:
     header(*RACE)
     for name, (ours, theirs) in contests.items():
         race(name, "AutoLyap", ours, theirs, is_no_looser)
+    for setting in MAPS:
+        race_map(*setting)

@@ -3,15 +3,14 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ctrl_momentum.certificates.certificate import Certificate
-from ctrl_momentum.certificates.checking.proof import flaw
 from ctrl_momentum.certificates.checking.scope import why_out_of_scope
-from ctrl_momentum.certificates.claim import Claim, checked_claim, require_size
+from ctrl_momentum.certificates.claim import Claim, checked_claim
 from ctrl_momentum.certificates.counterexamples import (
     Counterexample,
     find_cycle,
@@ -19,24 +18,21 @@ from ctrl_momentum.certificates.counterexamples import (
     worst_linear_field,
     worst_quadratic,
 )
+from ctrl_momentum.certificates.lines import Finding, line_findings
+from ctrl_momentum.certificates.proving import ANY_RATE, SLOWEST_PROVABLE, checked_proof, memories_to_try
 from ctrl_momentum.certificates.search.motion import slowest_linear_rate
-from ctrl_momentum.certificates.search.rates import RateSearch
 from ctrl_momentum.certificates.steps import shown_steps, whole_steps
-from ctrl_momentum.checks import Array, InputError, finite, positive, whole
+from ctrl_momentum.checks import Array, InputError, finite, positive
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.results import Result, result
 
 MAX_MAP_CELLS = 250_000
+#: The most cells that are settled together. Each takes some 20 kB meanwhile.
+_LONGEST_LINE = 1000
 #: The solver cannot tell rates apart that are nearer than this share of 1 − rate.
 _LEAST_TOLERANCE = 1e-10
-#: No float between this rate and 1 is left to prove.
-_SLOWEST_PROVABLE = 1 - 1e-14
-#: The calls that a proof remembers at first, and if that settles nothing. The cost grows as their sixth power.
-_USUAL_CALLS, _DEEPER_CALLS = 2, 5
-#: With more calls than this in a period, the inequalities among them alone come first.
-_MANY_CALLS = 8
 #: The most states, a delay's included, and calls in a period with which a search is still quick.
 _QUICK_STATES, _QUICK_CALLS = 8, 4
 
@@ -83,11 +79,9 @@ def certify(
     >>> round(cm.certify(cm.Extragradient(0.5), m=0.1, L=1, function_class="monotone").rate, 4)
     0.9527
     """
-    tolerance = min(max(positive("tolerance", tolerance), _LEAST_TOLERANCE), 1.0)
+    tolerance = min(max(positive("tolerance", tolerance), _LEAST_TOLERANCE), ANY_RATE)
     claim = checked_claim(whole_steps(method), m, L, function_class, delay, relative_noise, second_term)
-    first_depth, *deeper = _depths(claim, memory)
-    require_size(claim, first_depth)
-    depths = [first_depth, *filter(claim.fits, deeper)]
+    memories = memories_to_try(claim, memory)
     claim = dataclasses.replace(claim, steps=shown_steps(method, claim))
     if reason := why_out_of_scope(claim):
         raise InputError(f"{type(method).__name__} gets no certificate here: {reason}")
@@ -95,14 +89,11 @@ def certify(
     local_rate, counterexample = _limit_and_counterexample(method, claim)
     unproved = Certificate(method, **vars(claim), local_rate=local_rate, counterexample=counterexample)
     # With a hidden state that grows, a proof would hold in exact arithmetic, but a real run can overflow.
-    if counterexample or local_rate > _SLOWEST_PROVABLE or hidden_state_grows(method):
+    if counterexample or hidden_state_grows(method):
         return unproved
-    for depth in depths:
-        search = RateSearch(claim, depth)
-        for attempt in search.candidates(local_rate, tolerance):
-            proof, rate = search.proof(attempt), float(attempt.rate)
-            if flaw(proof, claim, rate) is None:
-                return dataclasses.replace(unproved, rate=rate, proof=proof)
+    for depth in memories:
+        if proved := checked_proof(claim, depth, local_rate, tolerance):
+            return dataclasses.replace(unproved, rate=proved[0], proof=proved[1])
     return unproved
 
 
@@ -116,21 +107,6 @@ def is_quick_to_certify(method: Method, delay: int) -> bool:
     if claim.states > _QUICK_STATES or len(claim.calls) > _QUICK_CALLS:
         return False
     return why_out_of_scope(dataclasses.replace(claim, steps=shown_steps(method, claim))) is None
-
-
-def _depths(claim: Claim, memory: int | None) -> list[int]:
-    """The memories to try, in turn."""
-    if claim.function_class == "sector":
-        if memory:
-            raise InputError("the sector-bounded class allows no memory; use function_class='smooth'")
-        return [0]
-    if memory is not None:
-        return [whole("memory", memory)]
-    calls = len(claim.calls)
-    usual = math.ceil(_USUAL_CALLS / calls) if calls <= _MANY_CALLS and claim.fits(1) else 0
-    # A delayed answer is of use to a proof only if the call that asked for it is remembered.
-    deeper = max(math.ceil(_DEEPER_CALLS / calls), math.ceil(claim.delay / len(claim.steps)) + 1)
-    return sorted({usual, deeper})
 
 
 def _limit_and_counterexample(method: Method, claim: Claim) -> tuple[float, Counterexample | None]:
@@ -152,7 +128,7 @@ def _limit_and_counterexample(method: Method, claim: Claim) -> tuple[float, Coun
             return rate, unstable_linear_problem(loop)
     # A cycle and a proof exclude each other, and the cycle is the quicker to find.
     may_cycle = claim.is_single_loop or (claim.has_prox and has_single_loop(method))
-    return rate, find_cycle(method, claim.m, claim.L, claim.delay) if may_cycle and rate <= _SLOWEST_PROVABLE else None
+    return rate, find_cycle(method, claim.m, claim.L, claim.delay) if may_cycle and rate <= SLOWEST_PROVABLE else None
 
 
 @result
@@ -188,7 +164,11 @@ def certificate_map(
     second_term: tuple[float, float] | None = None,
     **parameters: Any,
 ) -> CertificateMap:
-    """Where a method is certified, where it fails, and where neither is known, over two array-valued parameters."""
+    """Where a method is certified, where it fails, and where neither is known, over two array-valued parameters.
+
+    The other arguments are those of `certify`. A certified cell has an exactly checked proof that it converges;
+    `certify` gives its rate. It is quickest if one of the two is the step size, since cells then share proofs.
+    """
     kind, settings = split_method(method, parameters)
     axes = {k: finite(k, v) for k, v in parameters.items() if np.ndim(v) == 1 and not kind.takes_tuple(k)}
     shape = tuple(map(len, axes.values()))
@@ -196,13 +176,29 @@ def certificate_map(
         raise InputError(
             f"give two 1-D arrays with at most {MAX_MAP_CELLS:,} cells between them; got the shape {shape}"
         )
-    options: dict[str, Any] = {"relative_noise": relative_noise, "second_term": second_term}
-    cells = []
-    for values in itertools.product(*axes.values()):
-        tuned = kind(**{**settings, **dict(zip(axes, values, strict=True))})
-        certificate = certify(tuned, m, L, delay, function_class, memory, tolerance=1.0, **options)
-        cells.append((certificate.status, certificate.local_rate >= 1))
-        if progress:
-            progress(len(cells), math.prod(shape))
-    status, unstable = (np.reshape(column, shape) for column in zip(*cells, strict=True))
+    options = {"delay": delay, "function_class": function_class, "relative_noise": relative_noise}
+    options |= {"m": m, "L": L, "second_term": second_term}
+    # Along the step size, cells usually differ only in gain.
+    across, along = sorted(axes, key=lambda name: name == kind.step_name())
+    lines = np.array_split(axes[along], math.ceil(len(axes[along]) / _LONGEST_LINE))
+    findings: list[Finding] = []
+    for value, line in itertools.product(axes[across], lines):
+        for finding in _findings([kind(**settings | {across: value, along: each}) for each in line], memory, options):
+            findings.append(finding)
+            if progress:
+                progress(len(findings), math.prod(shape))
+    by_line = (np.reshape(column, (-1, len(axes[along]))) for column in zip(*findings, strict=True))
+    status, unstable = (table if [across, along] == list(axes) else table.T for table in by_line)
     return CertificateMap(kind.__name__, m, L, axes, status, unstable, function_class, float(relative_noise))
+
+
+def _findings(tunings: list[Method], memory: int | None, options: dict[str, Any]) -> Iterator[Finding]:
+    """Those of one line of a map, in order."""
+    claim = checked_claim(whole_steps(tunings[0]), **options)
+    known = line_findings(tunings, claim, memories_to_try(claim, memory)[0])
+    for cell, method in enumerate(tunings):
+        if cell in known:
+            yield known[cell]
+        else:
+            certificate = certify(method, memory=memory, tolerance=ANY_RATE, **options)
+            yield Finding(certificate.status, certificate.local_rate >= 1)

@@ -4,6 +4,7 @@ import collections
 import functools
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,18 @@ from ctrl_momentum.runs.run import Run, distance
 from ctrl_momentum.runs.simulation import simulate
 from ctrl_momentum.runs.source import Answers, GradientSource
 
-# Every polygon and star with up to 40 corners, and plain polygons up to 2,000: (period, turns).
+_LONGEST_CYCLE, _MOST_STAR_CORNERS = 2000, 40
+#: The period and the turns of every polygon and star that is tried, shortest first.
 _POLYGONS = np.array(
-    [(p, j) for p in range(3, 2001) for j in range(1, (p + 1) // 2 if p <= 40 else 2) if math.gcd(p, j) == 1]
+    [
+        (period, turns)
+        for period in range(3, _LONGEST_CYCLE + 1)
+        for turns in range(1, (period + 1) // 2 if period <= _MOST_STAR_CORNERS else 2)
+        if math.gcd(period, turns) == 1
+    ]
 )
+#: With this much room, round-off does not throw a run off its cycle.
+_FIRM_ROOM = 0.05
 #: The linear fields that are tried, round the rim of the monotone class.
 _FIELDS = 256
 
@@ -183,22 +192,36 @@ def _full_state(loop: FeedbackLoop, state: Array) -> Array:
     return np.r_[minimal(loop.method).to_full.astype(float) @ state[:order], state[order:]]
 
 
-def find_cycle(method: Method, m: float, L: float, delay: int) -> Counterexample | None:
-    """A cycle round a regular polygon or star, as Goujaud, Taylor and Dieuleveut found for heavy ball.
+class CycleTest:
+    """Cycles round a regular polygon or star, as Goujaud, Taylor and Dieuleveut found for heavy ball.
 
     If the query point y turns by θ a step, the rule needs the gradient −y/K(e^iθ) to keep it so. Write that as
     m·y + (L − m)·u. The `PolygonBowl` whose corners are the u has those gradients if each y projects on its own u.
     """
-    loop, periods = feedback_loop(method, 1.0, delay), _POLYGONS[:, 0]
-    angles = 2 * np.pi * _POLYGONS[:, 1] / periods
-    with np.errstate(all="ignore"):
-        corners = (-1 / loop.open_at(angles) - m) / (L - m)
-        room = np.nan_to_num(1 - np.abs(np.angle(corners.conj() * (1 - corners))) * periods / np.pi, nan=-1.0)
-    if room.max() <= 0:
+
+    def __init__(self, loop: FeedbackLoop, longest: int = _LONGEST_CYCLE) -> None:
+        """`loop` is at curvature 1."""
+        self.periods, turns = _POLYGONS[_POLYGONS[:, 0] <= longest].T
+        self.angles = 2 * np.pi * turns / self.periods
+        with np.errstate(all="ignore"):
+            self.needed = -1 / loop.open_at(self.angles)
+
+    def room(self, m: Any, L: Any) -> Array:
+        """For each polygon, how far y is inside the cone of points that project on u, as a share of its half-angle."""
+        with np.errstate(all="ignore"):
+            angles = np.angle((self.needed - m).conj() * (L - self.needed))
+        return np.nan_to_num(1 - np.abs(angles) * self.periods / np.pi, nan=-1.0)
+
+
+def find_cycle(method: Method, m: float, L: float, delay: int) -> Counterexample | None:
+    """The shortest cycle that is not on the verge of failing, or failing that the firmest."""
+    loop = feedback_loop(method, 1.0, delay)
+    test = CycleTest(loop)
+    room = test.room(m, L)
+    if room.max() <= 0 or m == L:
         return None
-    # The shortest cycle that is not on the verge of failing.
-    best = int(np.argmax(room >= min(0.05, room.max())))
-    period, turn, corner = int(periods[best]), np.exp(1j * angles[best]), corners[best]
+    best = int(np.argmax(room >= min(_FIRM_ROOM, room.max())))
+    period, turn, corner = int(test.periods[best]), np.exp(1j * test.angles[best]), (test.needed[best] - m) / (L - m)
     A, B, C = with_delay(loop.rule, delay)
     # Closing the loop at curvature m keeps the solve regular where the open loop has a pole on the circle.
     state = np.linalg.solve(turn * np.eye(len(A)) - A - m * B @ C, B[:, 0]) * (L - m) * corner

@@ -23,8 +23,8 @@ def whole_steps(method: Method) -> tuple[Step, ...]:
     whole("the period of a rule with a certificate", method.period, most=MAX_SIZE)
     # This refuses a rule that is not linear, makes no call or keeps a secret counter.
     trace_all(method)
-    steps = _traced(method)
-    if not is_built_in(method) and [step.calls for step in steps] != [step.calls for step in _traced(method)]:
+    steps = traced_steps(method)
+    if not is_built_in(method) and [step.calls for step in steps] != [step.calls for step in traced_steps(method)]:
         raise NotLinearError(
             f"the step lengths of {type(method).__name__} change from one call to the next; keep what it remembers "
             "in its states, and read the step's number from k"
@@ -67,7 +67,8 @@ def _require_a_period(method: Method) -> None:
         )
 
 
-def _traced(method: Method) -> tuple[Step, ...]:
+def traced_steps(method: Method) -> tuple[Step, ...]:
+    """As `whole_steps`, for a rule whose like has passed its checks."""
     numbers = range(method._special_steps, method._special_steps + method.period)
     return tuple(_step(trace_step(method, k, exact=True, prox_port=True)) for k in numbers)
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.certificates.certificate import Certificate
+from ctrl_momentum.certificates.proving import ANY_RATE
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.synthesis.specification import Specification
 
-#: A margin needs convergence at any rate, and with this tolerance `certify` takes a single solve.
-_ANY_RATE = 1.0
 #: How near the widest margin is to the edge of what can be proved, as a share of it. Each halving costs a proof.
 _RESOLUTION = 1e-3
 
@@ -29,7 +28,7 @@ def prove_margin(method: Method, spec: Specification, factor: float, memory: int
     """This gain margin with its checked proof, or None if none is found."""
     # Rounded up, so that the class holds the exact product.
     greatest_curvature = math.nextafter(factor * spec.L, math.inf)
-    certificate = certify(method, spec.m, greatest_curvature, spec.delay, memory=memory, tolerance=_ANY_RATE)
+    certificate = certify(method, spec.m, greatest_curvature, spec.delay, memory=memory, tolerance=ANY_RATE)
     return ProvedMargin(factor, certificate) if certificate.proof else None
 
 
