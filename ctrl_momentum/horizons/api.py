@@ -135,8 +135,8 @@ def _solved(question: Question) -> tuple[float, float]:
     """The value and its error. A run that goes many powers of ten further than on quadratics takes several solves."""
     sizes = least_sizes = linear_sizes(question)
     findings_of_no_bound = 0
-    for _ in range(_MOST_SOLVES):
-        solution = solve(pose(question, sizes))
+    for earlier_solves in range(_MOST_SOLVES):
+        solution = solve(pose(question, sizes), carefully=earlier_solves > 0)
         if not math.isfinite(solution.value):
             # A bound far above the assumed sizes looks like none, so the solver must say so at larger sizes too.
             findings_of_no_bound += math.isinf(solution.value)

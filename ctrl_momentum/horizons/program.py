@@ -12,8 +12,8 @@ import scipy.sparse
 
 from ctrl_momentum.checks import Array
 
-#: Tighter than Clarabel usually gets, so that it goes on for as long as it makes progress.
-_SOLVER_TOLERANCE = 1e-10
+#: A careful solve asks for more than Clarabel usually gets, so that it goes on for as long as it makes progress.
+_USUAL_TOLERANCE, _CAREFUL_TOLERANCE = 1e-9, 1e-10
 _NO_BOUND = (clarabel.SolverStatus.PrimalInfeasible, clarabel.SolverStatus.AlmostPrimalInfeasible)
 
 
@@ -42,7 +42,7 @@ def triangle_place(i: int, j: int) -> int:
     return i * (i + 1) // 2 + j if i > j else j * (j + 1) // 2 + i
 
 
-def solve(program: Program) -> Solution:
+def solve(program: Program, carefully: bool) -> Solution:
     """Find the weighted sum of the inequalities that gives the least bound.
 
     Clarabel gets four more digits from this dual form than from the Gram matrix's. Its status is not trusted: the error
@@ -60,7 +60,8 @@ def solve(program: Program) -> Solution:
     A = -scipy.sparse.vstack([(rows[:, :-1] * packing).T, scipy.sparse.eye_array(count)], format="csc")
     b = np.r_[-objective / scale, np.zeros(count)]
     cones = [clarabel.PSDTriangleConeT(program.order), clarabel.ZeroConeT(values), clarabel.NonnegativeConeT(count)]
-    answer = clarabel.DefaultSolver(scipy.sparse.csc_array((count, count)), cost, A, b, cones, _settings()).solve()
+    no_quadratic_cost = scipy.sparse.csc_array((count, count))
+    answer = clarabel.DefaultSolver(no_quadratic_cost, cost, A, b, cones, _settings(carefully)).solve()
     if answer.status in _NO_BOUND:
         return Solution(math.inf, math.inf, np.full(program.watched.shape[0], math.nan))
     weights, slack, worst = np.array(answer.x), np.array(answer.s), np.array(answer.z)
@@ -81,11 +82,13 @@ def _normalised(rows: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(rows[kept] / largest[kept, None])
 
 
-def _settings() -> clarabel.DefaultSettings:
+def _settings(carefully: bool) -> clarabel.DefaultSettings:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.max_threads = 1
     # Completing the Gram matrix from its blocks would cost digits.
     settings.chordal_decomposition_enable = False
-    settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = _SOLVER_TOLERANCE
+    settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = _CAREFUL_TOLERANCE if carefully else _USUAL_TOLERANCE
+    # Refining each linear solve takes nearly half the time, and a well-scaled program does without it.
+    settings.iterative_refinement_enable = carefully
     return settings
