@@ -75,7 +75,7 @@ def identify(
         measured = steady(opened, method.period)
         matrices = filter_of(measured)
         name = method.step_name()
-        rule = as_rule(matrices, opened.leak, getattr(method, name) if name else 1.0)
+        rule = as_rule(matrices, opened.decay, getattr(method, name) if name else 1.0)
 
         curvature, height, length = _check_of(measured.kernel.mean(axis=0), opened, curvature)
         real = step_response(method, opened.state, steps, source, curvature, height, length)
@@ -89,7 +89,7 @@ def identify(
         measured=real,
         _rule=rule,
         _filter=polynomials(*matrices),
-        _integrator=(1 - opened.leak) ** measured.period,
+        _decay=opened.decay,
     )
 
 

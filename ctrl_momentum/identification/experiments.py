@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,6 +21,12 @@ _UNCHANGED = 1e-9
 _STEPS_TO_SHOW_A_LEAK = 70
 # A shift is followed until this share of it is left. Below that, a sign method's jitter hides it.
 _FADED = 0.05
+# The first offset of the gradient that is tried, as a share of the noise: small, but enough to turn some signs.
+_PROBING_SHARE = 0.05
+# An offset undoes a shift if it leaves this share of the loss, beyond round-off. A decoupled decay leaves far more.
+_COUPLED, _ROUND_OFF = 1e-6, 1e-13
+# A linear rule needs two of these steps, and an adaptive one four or five.
+_SECANT_STEPS = 8
 
 #: From the step's number and the point that is asked about to the gradient that the optimizer is given.
 Feed = Callable[[int, Array], Array]
@@ -99,6 +105,13 @@ class Trial:
         return self._fed.query
 
 
+class Decay(NamedTuple):
+    """Weight decay. Each step takes away the share `leak` of the point, or adds `coupled`·point to the gradient."""
+
+    leak: float = 0.0
+    coupled: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class OpenLoop:
     """What the query point does when the gradient is noise alone.
@@ -109,8 +122,8 @@ class OpenLoop:
         Row i is for step `first + i`. Column j is the weight, in that step's move, of −gradient j steps earlier.
     scatter
         The standard error of one such weight.
-    leak
-        The share of the point that each step takes away, as weight decay does. The moves are counted without it.
+    decay
+        The weight decay. The moves are counted without it.
     move
         The root mean square of a move.
     distortion
@@ -120,7 +133,7 @@ class OpenLoop:
     kernel: Array
     first: int
     scatter: float
-    leak: float
+    decay: Decay
     move: float
     distortion: float
     state: State
@@ -133,13 +146,13 @@ def open_loop(method: Method, x0: Array, noise: Noise, steps: int) -> OpenLoop:
     rule is. So no signal need be added, and every step of every coordinate counts.
     """
     first, lags = steps // 2, steps // 4
-    leak = _leak(method, x0, noise, lags)
-    trial, rows, variances, squares = _in_noise(method, x0, noise), [], [], []
+    decay = _decay(method, x0, noise, lags)
+    trial, rows, variances, squares = _in_noise(method, x0, noise, decay.coupled), [], [], []
     query = trial.next_query()
     for k in range(steps):
         state, before, query = trial.state, query, trial.next_query()
         if k >= first:
-            move = query - (1 - leak) * before
+            move = query - (1 - decay.leak) * before
             weights = -noise.weights(move)
             # Noise that is yet to come has no true weight, so it shows the offset and the scatter of the others.
             unseen = weights[k + 1 :]
@@ -148,29 +161,75 @@ def open_loop(method: Method, x0: Array, noise: Noise, steps: int) -> OpenLoop:
             squares.append(move @ move / len(move))
     scatter, typical = np.mean(variances) ** 0.5, np.mean(squares) ** 0.5
     distortion = scatter * noise.level * noise.size**0.5 / typical
-    return OpenLoop(np.array(rows), first, scatter, leak, typical, distortion, state)
+    if decay.coupled:
+        # The check goes on from where the rule really is, with its decay at work.
+        trial = _in_noise(method, x0, noise)
+        _mean_queries(trial, steps)
+        state = trial.state
+    return OpenLoop(np.array(rows), first, scatter, decay, typical, distortion, state)
 
 
-def _in_noise(method: Method, x0: Array, noise: Noise) -> Trial:
+def _in_noise(method: Method, x0: Array, noise: Noise, undone: float = 0.0) -> Trial:
+    """A run on noise alone, from which a coupled weight decay of `undone` is taken out again."""
+    if undone:
+        return Trial(method, lambda k, point: noise.at(k) - undone * point, method.start(x0.copy()))
     return Trial(method, lambda k, _: noise.at(k), method.start(x0.copy()))
 
 
-def _leak(method: Method, x0: Array, noise: Noise, steps: int) -> float:
-    """How fast two runs in the same noise forget that they started apart."""
+def _decay(method: Method, x0: Array, noise: Noise, steps: int) -> Decay:
+    """How two runs in the same noise forget that they started apart."""
     trial = _in_noise(method, x0, noise)
-    means = [trial.next_query().mean() for _ in range(_STEPS_TO_SHOW_A_LEAK)]
+    means = _mean_queries(trial, _STEPS_TO_SHOW_A_LEAK)
     # As far as the noise moves a coordinate, which the rule therefore takes as small.
     shift = np.std(trial.state[0] - x0)
     if not 0 < shift < np.inf:
-        return 0.0
+        return Decay()
     shifted = _in_noise(method, x0 + shift, noise)
-    left = [(shifted.next_query().mean() - mean) / shift for mean in means]
-    if np.abs(np.subtract(left, 1)).max() < _UNCHANGED:
-        return 0.0
-    while len(left) < steps:
-        left.append((shifted.next_query() - trial.next_query()).mean() / shift)
+    left = (_mean_queries(shifted, len(means)) - means) / shift
+    if np.abs(left - 1).max() < _UNCHANGED:
+        return Decay()
+
+    def lost_despite(moved: list[int], weight: float) -> Array:
+        parts = enumerate(zip(method.start(x0.copy()), method.start(x0 + shift), strict=True))
+        state = tuple(after if i in moved else before for i, (before, after) in parts)
+        offset = Trial(method, lambda k, _: noise.at(k) - weight * shift, state)
+        return 1 - (_mean_queries(offset, len(means)) - means) / shift
+
+    # A start at rest may fill a momentum with the decay's pull, which can look like a position by chance.
+    positions = [i for i, part in enumerate(method.start(x0 + shift)) if _is_about(part, x0 + shift)]
+    for moved in [positions, *[[0]] * (len(positions) > 1)]:
+        if coupled := _coupling(functools.partial(lost_despite, moved), _PROBING_SHARE * noise.level / shift):
+            return Decay(coupled=coupled)
+    left = np.r_[left, (_mean_queries(shifted, steps - len(left)) - _mean_queries(trial, steps - len(left))) / shift]
     end = next((k for k, share in enumerate(left) if not share > _FADED), steps) - 1
-    return max(1 - (left[end] / left[end // 2]) ** (1 / (end - end // 2)), 0.0) if end > 0 else 0.0
+    return Decay(leak=max(1 - (left[end] / left[end // 2]) ** (1 / (end - end // 2)), 0.0) if end > 0 else 0.0)
+
+
+def _coupling(lost_despite: Callable[[float], Array], weight: float) -> float:
+    """The weight of the point in the gradient, by the secant method from a first guess; or 0 if there is none.
+
+    To a rule that adds weight·point to the gradient, a shift of the start is just an offset of the gradient. With that
+    offset taken off, none of the shift is lost at any step, however nonlinear the rule is.
+    """
+    earlier_weight, earlier = 0.0, lost_despite(0.0)
+    allowed = _COUPLED * np.abs(earlier).max() + _ROUND_OFF
+    for _ in range(_SECANT_STEPS):
+        lost = lost_despite(weight)
+        if np.abs(lost).max() < allowed:
+            return float(weight)
+        slope = (lost - earlier) / (weight - earlier_weight)
+        earlier_weight, earlier, weight = weight, lost, weight - (slope @ lost) / (slope @ slope)
+        if not _COUPLED * abs(earlier_weight) < abs(weight - earlier_weight) < np.inf:
+            break
+    return 0.0
+
+
+def _is_about(part: object, point: Array) -> bool:
+    return isinstance(part, np.ndarray) and np.allclose(part, point, rtol=_UNCHANGED, atol=0)
+
+
+def _mean_queries(trial: Trial, steps: int) -> Array:
+    return np.array([trial.next_query().mean() for _ in range(steps)])
 
 
 def step_response(
@@ -185,6 +244,6 @@ def step_response(
         minimizer = state[0] + moved
         copy = tuple(part.copy() if isinstance(part, np.ndarray) else part for part in state)
         trial = Trial(method, lambda k, point: curvature * (point - minimizer) + (noise.at(k) if noise else 0), copy, k)
-        return np.array([trial.next_query().mean() for _ in range(steps)])
+        return _mean_queries(trial, steps)
 
     return (mean_queries(height) - mean_queries(-height)) / (2 * height)

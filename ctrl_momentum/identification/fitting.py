@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.identification.experiments import OpenLoop
+from ctrl_momentum.identification.experiments import Decay, OpenLoop
 from ctrl_momentum.identification.rules import LeakyCompensator, PeriodicCompensator
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.filters import Compensator
@@ -120,12 +120,13 @@ def polynomials(A: Array, B: Array, C: Array, D: Array) -> tuple[Array, Array]:
     return np.convolve(denominator, pulse)[: len(denominator)], denominator
 
 
-def as_rule(matrices: tuple[Array, Array, Array, Array], leak: float, step_size: float) -> Method:
+def as_rule(matrices: tuple[Array, Array, Array, Array], decay: Decay, step_size: float) -> Method:
     """The filter behind an integrator. With the real optimizer's `step_size`, its limits are in the user's units."""
     A, B, C, D = matrices
+    decays = decay.leak / step_size, decay.coupled
     if len(D) > 1:
         moves, carried = (np.hstack([C, D]) / step_size).tolist(), np.hstack([A, B]).tolist()
-        return PeriodicCompensator(tuple(map(tuple, moves)), tuple(map(tuple, carried)), step_size, leak / step_size)
+        return PeriodicCompensator(tuple(map(tuple, moves)), tuple(map(tuple, carried)), step_size, *decays)
     numerator, denominator = polynomials(*matrices)
     coefficients = tuple(numerator / step_size), tuple(denominator), step_size
-    return LeakyCompensator(*coefficients, leak / step_size) if leak else Compensator(*coefficients)
+    return LeakyCompensator(*coefficients, *decays) if any(decays) else Compensator(*coefficients)

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, NotLinearError
+from ctrl_momentum.identification.experiments import Decay
 from ctrl_momentum.linear.loop import feedback_loop
+from ctrl_momentum.linear.matrices import multipliers
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.results import Result, result
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 GOOD_FIT = 0.95
 # A gain that changes by more than this share over the steps measured is remarked on.
 _DRIFTING = 0.05
+_NO_DECAY = Decay()
 
 
 @result
@@ -46,9 +49,9 @@ class Identification(Result):
     predicted: Array | None = None
     measured: Array | None = None
     _rule: Method | None = None
-    #: The filter in front of the integrator, as a numerator and a denominator; and the integrator's pole.
+    #: The filter in front of the integrator, as a numerator and a denominator.
     _filter: Any = None
-    _integrator: float = 1.0
+    _decay: Decay = _NO_DECAY
     _remarks: tuple[str, ...] = ()
     stored = ("curvature", "predicted", "measured")
 
@@ -86,8 +89,18 @@ class Identification(Result):
 
     @property
     def poles(self) -> Array:
-        """The controller's poles, the integrator's first."""
-        return np.r_[self._integrator, np.sort(np.roots(self._if_trusted(self._filter)[1]))[::-1]]
+        """The controller's poles, the integrator's first. A coupled weight decay moves them all."""
+        bottom = self._if_trusted(self._filter)[1]
+        if not self._decay.coupled:
+            return np.r_[self._integrator, np.sort(np.roots(bottom))[::-1]]
+        # The states that only hold a period's gradients add poles at 0.
+        poles = multipliers(feedback_loop(self.method).phases, 0.0, 0)
+        return np.real_if_close(np.sort(poles[np.argsort(np.abs(poles))[-len(bottom) :]])[::-1])
+
+    @property
+    def _integrator(self) -> float:
+        """Its pole, over a period."""
+        return (1 - self._decay.leak) ** self.period
 
     @property
     def zeros(self) -> Array:
@@ -98,7 +111,7 @@ class Identification(Result):
     def pid(self) -> dict[str, float]:
         """The PID controller that matches it at low frequency: z·K = ki/u + kp + kd·u + …, where u = 1 − 1/z.
 
-        For a momentum method these are its `pid_gains`. A leak of the integrator is left out.
+        For a momentum method these are its `pid_gains`. Weight decay of either kind is left out.
         """
         delay = np.polynomial.Polynomial([1, -1])
         top, bottom = (
@@ -113,7 +126,8 @@ class Identification(Result):
         """K at these frequencies, in rad/step, up to π over the period."""
         top, bottom = self._if_trusted(self._filter)
         z = np.exp(1j * self.period * np.asarray(frequency))
-        return np.polyval(top, z) / np.polyval(bottom, z) / (z - self._integrator)
+        undecayed = np.polyval(top, z) / np.polyval(bottom, z) / (z - self._integrator)
+        return undecayed / (1 + self._decay.coupled * undecayed)
 
     @property
     def explanation(self) -> list[str]:

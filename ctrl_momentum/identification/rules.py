@@ -9,12 +9,16 @@ from ctrl_momentum.methods.filters import Compensator
 
 @dataclass(frozen=True)
 class LeakyCompensator(Compensator):
-    """A `Compensator` whose integrator leaks: its pole is at 1 − step_size·weight_decay."""
+    """A `Compensator` with weight decay.
+
+    Its integrator's pole is at 1 − step_size·weight_decay, and `coupled_decay`·x is added to the gradient.
+    """
 
     weight_decay: float = 0.0
+    coupled_decay: float = 0.0
 
     def update(self, state: State, gradient: Gradient) -> State:
-        x, *memory = super().update(state, gradient)
+        x, *memory = super().update(state, lambda x: gradient(x) + self.coupled_decay * x)
         return x - self.step_size * self.weight_decay * state[0], *memory
 
 
@@ -24,12 +28,14 @@ class PeriodicCompensator(Method):
 
     The filter has slow states, which change once a period, and it holds the period's gradients so far. Row i of
     `moves` weighs those into step i's move, and each row of `carried` into one slow state of the next period.
+    The decays are those of a `LeakyCompensator`.
     """
 
     moves: tuple[tuple[float, ...], ...]
     carried: tuple[tuple[float, ...], ...]
     step_size: float = 1.0
     weight_decay: float = 0.0
+    coupled_decay: float = 0.0
 
     def _checked(self, name: str, value: Any) -> Any:
         return value if name in ("moves", "carried") else super()._checked(name, value)
@@ -47,7 +53,7 @@ class PeriodicCompensator(Method):
 
     def update(self, state: State, gradient: Gradient, k: int) -> State:
         x, *memory = state
-        order, g = len(self.carried), gradient(x)
+        order, g = len(self.carried), gradient(x) + self.coupled_decay * x
         signals = [*memory[: order + k], g]
 
         def weighed(weights: tuple[float, ...]) -> Any:

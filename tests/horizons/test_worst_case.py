@@ -185,7 +185,9 @@ def test_a_method_that_blows_up_only_off_quadratics_is_not_called_unbounded():
 
 
 def test_a_solve_that_stops_early_gives_no_number(monkeypatch):
-    monkeypatch.setattr(program, "_SOLVER_TOLERANCE", 1e-3)
+    monkeypatch.setattr(program, "_USUAL_TOLERANCE", 1e-3)
+    assert cm.worst_case(DESCENT).value == pytest.approx(1 / 42, rel=1e-8)
+    monkeypatch.setattr(program, "_CAREFUL_TOLERANCE", 1e-3)
     worst = cm.worst_case(DESCENT)
     assert (math.isnan(worst.value), worst.status, worst.tight) == (True, "inaccurate", False)
 

@@ -46,6 +46,29 @@ class UndeclaredLookahead(cm.Method):
 
 
 @dataclass(frozen=True)
+class PenalisedBall(cm.Method):
+    step_size: float
+    beta: float
+    decay: float
+    states = ("x", "z")
+
+    def update(self, state, gradient):
+        x, z = state
+        z = gradient(x) + self.decay * x + self.beta * z
+        return x - self.step_size * z, z
+
+
+class PenalisedLion(Lion):
+    def update(self, state, gradient):
+        return super().update(state, lambda x: gradient(x) + 3 * x)
+
+
+class PenalisedLookahead(UndeclaredLookahead):
+    def update(self, state, gradient, k):
+        return super().update(state, lambda x: gradient(x) + 0.5 * x, k)
+
+
+@dataclass(frozen=True)
 class Sticky(cm.Method):
     """Stops for good at step 430."""
 
@@ -81,6 +104,37 @@ def test_weight_decay_is_a_leak_of_the_integrator():
     assert cm.identify(cm.AdamW(0.01, weight_decay=0.1)).poles[0] == pytest.approx(0.999, abs=1e-9)
     coupled = cm.TorchSGD(0.01, 0.5, weight_decay=0.3)
     assert cm.identify(coupled).system(Z) == pytest.approx(cm.feedback_loop(coupled).open(Z), rel=1e-3)
+
+
+@pytest.mark.parametrize("decay", [1e-3, 0.1, 1, 20])
+def test_coupled_decay_moves_the_poles_and_leaves_the_pid_gains(decay):
+    lr, beta = 0.01, 0.9
+    bottom = [1, lr * decay - 1 - beta, beta]
+    for method in (cm.TorchSGD(lr, beta, weight_decay=decay), PenalisedBall(lr, beta, decay)):
+        model = cm.identify(method, steps=400)
+        assert np.poly(model.poles) == pytest.approx(bottom)
+        assert model.zeros == pytest.approx([0], abs=1e-9)
+        assert model.pid == pytest.approx({"kp": -0.9, "ki": 0.1, "kd": 8.1})
+        assert model.response(np.angle(Z)) == pytest.approx(lr * Z / np.polyval(bottom, Z), rel=1e-5)
+
+
+def test_coupled_decay_is_told_from_decoupled_in_a_rule_that_is_not_linear_or_has_a_period():
+    coupled, decoupled = (cm.identify(kind(0.01, weight_decay=5), steps=400) for kind in (cm.Adam, cm.AdamW))
+    assert np.poly(coupled.poles) == pytest.approx([1, 0.001 * 5 - 1.9, 0.9], abs=5e-4)
+    assert decoupled.poles == pytest.approx([0.95, 0.9], abs=5e-4)
+    for model in (coupled, decoupled):
+        assert model.pid == pytest.approx({"kp": -0.09, "ki": 0.01, "kd": 0.81}, rel=0.02)
+    lion = cm.identify(PenalisedLion(1e-3))
+    assert (len(lion.poles), lion.zeros, lion.method.coupled_decay) == (2, pytest.approx([0.9], abs=0.01), pytest.approx(3, rel=1e-3))
+    lookahead, plain = cm.identify(PenalisedLookahead(0.05, 5), steps=400), UndeclaredLookahead(0.05, 5)
+    over_period = np.column_stack([stepped(plain, state, 0.5, 5) for state in ([1, 0, 1], [0, 1, 0])])
+    assert np.poly(lookahead.poles) == pytest.approx(np.poly(over_period[:2]))
+
+
+def stepped(method, state, curvature, steps):
+    for k in range(steps):
+        state = method.update(state, lambda x: curvature * x, k)
+    return state
 
 
 @pytest.mark.parametrize("every", [2, 5, 12])
