@@ -13,7 +13,7 @@ import numpy as np
 from ctrl_momentum.certificates import saved
 from ctrl_momentum.certificates.checking.proof import flaw, is_bound
 from ctrl_momentum.certificates.checking.rest import rests_at_solution
-from ctrl_momentum.certificates.claim import MAX_SIZE, Claim, Proof, Step
+from ctrl_momentum.certificates.claim import Claim, Proof, Step
 from ctrl_momentum.certificates.counterexamples import Counterexample
 from ctrl_momentum.certificates.search.envelopes import envelopes
 from ctrl_momentum.certificates.steps import start_levels, steps_proved, whole_steps
@@ -24,9 +24,8 @@ from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.results import Result, readable, result
 
-__all__ = ["MAX_SIZE", "Certificate", "load_certificate", "read_certificate"]
-
 _MAX_FILE_BYTES = 1_000_000
+_MAX_BOUND_STEPS = 10_000_000
 #: A bound also tries rates that give up these shares of 1 − rate. A constant can grow as 1/√share, so each of them is
 #: the best over about a decade of steps.
 _SLOWER_SHARES = (0.003, 0.03, 0.3)
@@ -61,6 +60,7 @@ class Certificate(Result):
     rate: float | None = None
     proof: Proof | None = None
     counterexample: Counterexample | None = None
+    _saved_start: Array | None = None
     stored = ("memory", "constant", "explanation")
 
     @property
@@ -149,7 +149,7 @@ class Certificate(Result):
 
         It is the least of `constant`·rate^k and the same for a few slower rates, whose constants are smaller.
         """
-        k = np.arange(whole("steps", steps) + 1)
+        k = np.arange(whole("steps", steps, most=_MAX_BOUND_STEPS) + 1)
         bounds = [constant * rate**k if constant < math.inf else constant + 0 * k for constant, rate in self._envelopes]
         return np.min(bounds, axis=0)
 
@@ -170,16 +170,17 @@ class Certificate(Result):
     @cached_property
     def _start(self) -> Array | None:
         """The first state as multiples of x_0, if there is a proof and its error is those multiples of x_0 − x*."""
-        if self.method is None or self.method._special_steps or not self.check():
+        if (self.method and self.method._special_steps) or not self.check():
             return None
-        levels = start_levels(self.method, self._claim.order)
+        levels = start_levels(self.method, self._claim.order) if self.method else self._saved_start
         return levels if levels is not None and rests_at_solution(self._claim, levels) else None
 
     def to_bytes(self) -> bytes:
         """The contents of the JSON file."""
         if self.proof is None or self.rate is None:
             raise InputError(f"the status is {self.status}, so there is no proof to save; to_dict() holds the rest")
-        return json.dumps(saved.contents(self.method, self._claim, self.rate, self.proof), indent=1).encode()
+        contents = saved.contents(saved.Saved(self.method, self._claim, self.rate, self.proof, self._start))
+        return json.dumps(contents, indent=1).encode()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the claim and its proof as JSON. A file of the user's own is never replaced."""
@@ -199,8 +200,8 @@ def read_certificate(path: str | os.PathLike[str]) -> Certificate:
     try:
         if Path(path).stat().st_size > _MAX_FILE_BYTES:
             raise InputError(f"it is over {_MAX_FILE_BYTES:,} bytes")
-        method, claim, rate, proof = saved.parsed(json.loads(Path(path).read_bytes()))
+        method, claim, rate, proof, start = saved.parsed(json.loads(Path(path).read_bytes()))
     except (OSError, ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not a saved certificate: {cause}") from None
-    return Certificate(method, **vars(claim), local_rate=math.nan, rate=rate, proof=proof)
+    return Certificate(method, **vars(claim), local_rate=math.nan, rate=rate, proof=proof, _saved_start=start)

@@ -1,12 +1,12 @@
 """The contents of a certificate's file.
 
 Format 1 holds a rule with one gradient call, on smooth or sector-bounded functions with no noise. It is still written
-for those, so that every release can check them. Format 2 holds any claim.
+for those, so that every release can check them. Format 2 holds any claim. In both, "start" is optional.
 """
 
 import dataclasses
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,19 @@ FORMAT = 2
 _LONGEST_FRACTION = 700
 
 
-def contents(method: Method | None, claim: Claim, rate: float, proof: Proof) -> dict[str, Any]:
-    """A proved claim as JSON values. A rule that is not built in is stored as its matrices."""
+class Saved(NamedTuple):
+    """A proved claim. `start` is the first state as multiples of x_0, where a bound can rest on it."""
+
+    method: Method | None
+    claim: Claim
+    rate: float
+    proof: Proof
+    start: Array | None
+
+
+def contents(saved: Saved) -> dict[str, Any]:
+    """As JSON values. A rule that is not built in is stored as its matrices and its start."""
+    method, claim, rate, proof, start = saved
     is_format_1 = claim.is_single_loop and claim.function_class != "monotone" and not claim.relative_noise
     rule: dict[str, Any]
     if method and type(method) in built_in_classes().values():
@@ -33,13 +44,15 @@ def contents(method: Method | None, claim: Claim, rate: float, proof: Proof) -> 
         rule = {"matrices": [_texts(matrix) for matrix in claim.matrices]}
     else:
         rule = {"steps": [_step_contents(step) for step in claim.steps]}
+    if "method" not in rule and start is not None:
+        rule["start"] = list(map(str, start))
     names = ["m", "L", "function_class", "delay", *([] if is_format_1 else ["relative_noise", "second_term"])]
     settings = {name: getattr(claim, name) for name in names}
     version = 1 if is_format_1 else FORMAT
     return plain({"format": version, **rule, **settings, "rate": rate, "proof": dataclasses.asdict(proof)})
 
 
-def parsed(saved: dict[str, Any]) -> tuple[Method | None, Claim, float, Proof]:
+def parsed(saved: dict[str, Any]) -> Saved:
     """The reverse of `contents`. A named method is traced afresh."""
     if saved["format"] == 1:
         saved = migrated(saved)
@@ -57,7 +70,10 @@ def parsed(saved: dict[str, Any]) -> tuple[Method | None, Claim, float, Proof]:
     require_size(claim, claim.memory_of(proof))
     if method:
         claim = dataclasses.replace(claim, steps=steps_proved(method, claim, proof))
-    return method, claim, number("rate", saved["rate"]), proof
+    start = np.array(list(map(_fraction, saved["start"]))) if "start" in saved and not method else None
+    if start is not None and len(start) != claim.order:
+        raise InputError("its start must have one number for each state")
+    return Saved(method, claim, number("rate", saved["rate"]), proof, start)
 
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
@@ -96,4 +112,6 @@ def _texts(matrix: Array) -> list[list[str]]:
 
 
 def _fraction(text: str) -> Fraction:
-    return Fraction(*map(int, text[:_LONGEST_FRACTION].split("/", 1)))
+    if len(text) > _LONGEST_FRACTION:
+        raise InputError(f"a fraction has over {_LONGEST_FRACTION} characters")
+    return Fraction(*map(int, text.split("/", 1)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.certificates.api import certify
-from ctrl_momentum.certificates.certificate import MAX_SIZE
+from ctrl_momentum.certificates.claim import MAX_SIZE
 from ctrl_momentum.checks import Array, InputError, finite, one_of
 from ctrl_momentum.linear.active_set import prox_weight
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop

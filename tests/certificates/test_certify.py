@@ -11,6 +11,7 @@ import ctrl_momentum as cm
 from ctrl_momentum.certificates.checking.proof import flaw
 from ctrl_momentum.certificates.claim import Call, Claim, Proof, Step
 from ctrl_momentum.certificates.search.rates import RateSearch
+from tests.certificates.cases import ProximalMomentum
 from tests.rules import LINEAR, FourState
 
 HERE = Path(__file__).parent
@@ -174,6 +175,29 @@ def test_a_users_rule_is_saved_as_its_matrices(tmp_path):
     loaded = cm.load_certificate(tmp_path / "proof.json")
     assert loaded.method is None
     assert loaded.matrices[0].astype(float) == pytest.approx(cm.trace(FourState(0.05)).A)
+
+
+@pytest.mark.parametrize(("method", "version"), [(FourState(0.05), 1), (ProximalMomentum(0.1, 0.3), 2)])
+def test_a_users_rule_keeps_its_bound_in_a_file(method, version, tmp_path):
+    original, path = cm.certify(method, 1, 4, memory=1), tmp_path / "proof.json"
+    original.save(path)
+    saved, bound = json.loads(path.read_text()), cm.load_certificate(path).bound(30)
+    assert saved["format"] == version
+    assert bound.tolist() == original.bound(30).tolist()
+    assert (cm.simulate(method, cm.Quadratic([1]), [1], 30).errors <= bound).all()
+
+    def loaded(**start):
+        path.write_text(json.dumps({name: saved[name] for name in saved.keys() - {"start"}} | start))
+        return cm.load_certificate(path)
+
+    assert np.isnan(loaded().constant)
+    assert np.isnan(loaded(start=["1/2", *saved["start"][1:]]).constant)
+    with pytest.raises(cm.InputError, match="each state"):
+        loaded(start=["1"])
+    with pytest.raises(cm.InputError, match="characters"):
+        loaded(start=["1" * 800, *saved["start"][1:]])
+    with pytest.raises(cm.InputError, match="steps"):
+        original.bound(10**12)
 
 
 def test_the_report_sets_the_certified_rate_beside_the_others(cli_json):
