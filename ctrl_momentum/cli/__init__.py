@@ -1,5 +1,7 @@
 """The `ctrl-momentum` command. Nothing heavy is imported until a command runs, so that --help is immediate."""
 
+import atexit
+import gc
 import sys
 from typing import Any, NoReturn
 
@@ -10,6 +12,9 @@ from ctrl_momentum.cli import diagnose, guarantees, horizon, lab, lessons, repor
 from ctrl_momentum.cli.encoding import printable, spell_missing_characters
 from ctrl_momentum.cli.options import with_groups
 from ctrl_momentum.cli.rule_file import fault_in_rule
+
+# Python's own choice is 700 to 2,000.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Command(TyperCommand):
@@ -46,9 +51,17 @@ for command in (
 app.callback()(lambda: None)
 
 
+def _collect_garbage_seldom() -> None:
+    """The libraries make a million objects that last, and searching those for garbage is a fifth of a report's time."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command. Bad input exits with status 2 and one line that names the cause."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_garbage_seldom()
     spell_missing_characters()
     try:
         sys.exit(app(arguments or ["--help"], prog_name="ctrl-momentum", standalone_mode=False) or 0)

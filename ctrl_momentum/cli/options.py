@@ -63,7 +63,7 @@ def one_number(name: str, text: str) -> float:
 @dataclass(frozen=True)
 class ProblemOptions:
     eigenvalues: Annotated[str | None, option("The Hessian's eigenvalues, such as 0.01,1.", metavar="LIST")] = None
-    hessian: Annotated[Path | None, option("A Hessian: CSV, xlsx, .npy or Matrix Market.", metavar="FILE")] = None
+    hessian: Annotated[Path | None, option("A Hessian: CSV, xlsx, NumPy, .mat or .mtx.", metavar="FILE")] = None
     jacobian: Annotated[Path | None, option("A game's Jacobian, in a file of those kinds.", metavar="FILE")] = None
     data: Annotated[Path | None, option("Data to fit: CSV, TSV, xlsx, Parquet or LIBSVM.", metavar="FILE")] = None
     target: Annotated[str | None, option("The column of --data to predict.", metavar="COLUMN")] = None
