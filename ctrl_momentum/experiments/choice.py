@@ -1,6 +1,6 @@
 """Which of a problem's modes are measured, and the curvature that its real gradient shows along each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 
 #: A problem with more distinct curvatures than this is measured on so many of them, from end to end.
 MOST_MODES = 64
+# The gradient is asked about so many points at once, which share one pass over a problem's data.
+_POINTS_AT_ONCE = 16
+# A step that suits several directions serves one of them if it leaves an error under this share of its curvature.
+_WELL_SERVED = 1e-7
 
 
 def chosen_modes(
@@ -38,7 +42,7 @@ def chosen_modes(
         nearest = {int(np.abs(curvatures - value).argmin()) for value in (*spread, *governing)}
         label = f"on {len(nearest)} governing modes of {len(curvatures):,}"
         curvatures = curvatures[sorted(nearest)]
-    modes = [Mode(bench, *_measured(problem, point, spectrum, value), np.ones(1)) for value in curvatures.tolist()]
+    modes = [Mode(bench, *shown, np.ones(1)) for shown in _measured(problem, point, spectrum, curvatures)]
     # Flat directions stay where they start, unless weight decay pulls on them.
     flat = [Mode(bench, 0.0, 0.0, np.ones(1))] * bool(spectrum.flat and bench.behaviour.leaks)
     return flat + modes, label
@@ -51,20 +55,37 @@ def flattest_direction(problem: Problem, point: Array) -> Array:
     return basis[1](np.eye(len(point)))[:, 0] if len(basis[0]) else np.eye(len(point))[0]
 
 
-def _measured(problem: Problem, point: Array, spectrum: Spectrum, curvature: complex) -> tuple[Any, float]:
-    """The curvature as the gradient shows it, and its error as a share."""
-    if not curvature:
-        return 0.0, 0.0
+def _measured(problem: Problem, point: Array, spectrum: Spectrum, curvatures: Array) -> Iterator[tuple[Any, float]]:
+    """Each curvature as the gradient shows it, and its error as a share."""
     if spectrum.vectors is None:
-        return curvature if curvature.imag else curvature.real, problem.precision
-    vector = spectrum.vectors[:, np.abs(spectrum.curvatures - curvature).argmin()]
-    if problem.quadratic:
-        # Any step is exact here, and a long one leaves the least round-off.
-        reach = 2.0 ** np.ceil(np.log2(max(np.abs(point).max(), 1))) * vector
-        slopes = [vector @ (problem.gradient(point + n * reach) - problem.gradient(point - n * reach)) for n in (1, 3)]
-        shown, other = (slope / (2 * n * (reach @ vector)) for n, slope in zip((1, 3), slopes, strict=True))
-        error = abs(shown - other) + EPSILON * abs(shown)
-    else:
-        slope = slope_along(problem.gradient, point, vector, problem.round_off)
-        shown, error = vector @ slope.value, np.abs(vector) @ slope.errors
-    return float(shown), float(error / max(abs(shown), abs(curvature)))
+        for curvature in curvatures.tolist():
+            yield curvature if curvature.imag else curvature.real, problem.precision if curvature else 0.0
+        return
+    along = _exactly_along if problem.quadratic else _differenced_along
+    size = _POINTS_AT_ONCE if problem.rowwise else 1
+    for group in np.split(curvatures, range(size, len(curvatures), size)):
+        vectors = spectrum.vectors.T[np.abs(spectrum.curvatures - group[:, None]).argmin(axis=1)]
+        for curvature, shown, error in zip(group, *along(problem, point, vectors), strict=True):
+            yield (float(shown), float(error / max(abs(shown), abs(curvature)))) if curvature else (0.0, 0.0)
+
+
+def _exactly_along(problem: Problem, point: Array, vectors: Array) -> tuple[Array, Array]:
+    """The curvature along each row, and its error. On a quadratic a long step leaves the least round-off."""
+
+    def with_step(step: float) -> Array:
+        change = problem.gradients(point + step * vectors) - problem.gradients(point - step * vectors)
+        return (vectors * change).sum(axis=1) / (2 * step * (vectors**2).sum(axis=1))
+
+    reach = 2.0 ** np.ceil(np.log2(max(np.abs(point).max(), 1)))
+    shown = with_step(reach)
+    return shown, np.abs(shown - with_step(3 * reach)) + EPSILON * np.abs(shown)
+
+
+def _differenced_along(problem: Problem, point: Array, vectors: Array) -> tuple[Array, Array]:
+    """The same on any other problem: with one step for all the rows, and then with its own for any that needs it."""
+    slope = slope_along(problem.gradients, point, vectors, problem.round_off)
+    shown, errors = (vectors * slope.value).sum(axis=1), (np.abs(vectors) * slope.errors).sum(axis=1)
+    if len(vectors) > 1:
+        for row in np.flatnonzero(~(errors < _WELL_SERVED * np.abs(shown))):
+            shown[[row]], errors[[row]] = _differenced_along(problem, point, vectors[[row]])
+    return shown, errors
