@@ -140,6 +140,11 @@ class Case:
         return not self.refusal
 
     @property
+    def is_model_exact(self) -> bool:
+        """Whether the linear model holds all the way from the start, and not only near the minimiser."""
+        return self.problem.quadratic and self.has_own_model and not self.batches_unmodelled
+
+    @property
     def is_comparable(self) -> bool:
         """Whether a run can be set against the method's own model, which takes a minimiser to linearise at."""
         return self.has_own_model and self.survey.has_minimizer

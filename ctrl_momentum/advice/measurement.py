@@ -12,6 +12,7 @@ from ctrl_momentum.comparison.frozen import FrozenModel, frozen_model
 from ctrl_momentum.comparison.single_run import Comparison, swings_above_start
 from ctrl_momentum.experiments.observed import borne_out, observe
 from ctrl_momentum.methods.adaptive import Preconditioned
+from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
 
@@ -76,7 +77,9 @@ class Measurement:
         if self.as_asked and not self.case.changes_with_time:
             return self.as_asked.observed_rate
         iterates = self.run.x - self.run.drifted
-        return borne_out(observe(iterates), iterates).rate
+        rate = borne_out(observe(iterates), iterates).rate
+        # A run that gathers speed on its way in, or ends in a burst, is not growing.
+        return rate if rate <= 1 + ON_CIRCLE or self.run.diverged or self.case.is_model_exact else math.nan
 
     @property
     def floor(self) -> float:

@@ -79,6 +79,11 @@ class Prediction:
         return self._model_and_spectrum[0]
 
     @property
+    def is_frozen(self) -> bool:
+        """Whether `model` is that of Adam or its kind with the preconditioner held, on preconditioned curvatures."""
+        return isinstance(self.case.method, Preconditioned) and self.lent.frozen_model is not None
+
+    @property
     def model_spectrum(self) -> Spectrum:
         """The curvatures that `model` sees."""
         return self._model_and_spectrum[1]
@@ -97,6 +102,7 @@ class Prediction:
         limits = {
             "full batch": case.batch_size,
             self.time_scope: self.time_scope,
+            "with the preconditioner frozen": self.is_frozen,
             "at the minimiser": not case.problem.quadratic and case.survey.has_minimizer,
             "at the start": not case.survey.has_minimizer,
             "least curvature not known": not case.survey.spectrum.settled,

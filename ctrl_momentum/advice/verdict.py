@@ -1,6 +1,5 @@
 """The verdict on a setting, from what the model predicts and what real runs show."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,8 +18,6 @@ _EDGE_MARGIN = 1.1
 _SLUGGISH_FACTOR, _BRISK_RATE = 3, 0.5
 # Where the local rate says nothing, a run is expected to calm down about this fast.
 _ASSUMED_RATE = 0.9
-# A run has reached its floor once what is left of its transient is less than the floor itself.
-_NEAR_FLOOR = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +46,15 @@ class Verdict:
             return "diverged"
         if not case.source.random and case.source.drift is None and run.converged:
             return "converged"
-        is_model_exact = case.problem.quadratic and case.has_own_model and not case.batches_unmodelled
-        if not is_model_exact or case.source.schedule is not None:
-            if not (case.source.random or (case.changes_with_time and is_model_exact)) and never_settles(
+        if not case.is_model_exact or case.source.schedule is not None:
+            if not (case.source.random or (case.changes_with_time and case.is_model_exact)) and never_settles(
                 run, self._expected_rate
             ):
                 return "never settled"
             if self.measurement.swings_above_start:
                 return "swung above its starting loss"
-        ensemble, floor = self.measurement.ensemble, self.prediction.floor
-        is_at_floor = ensemble and floor < math.inf and ensemble.predicted[-1] < _NEAR_FLOOR * floor
-        return "reached its floor" if is_at_floor else "still moving"
+        ensemble = self.measurement.ensemble
+        return "reached its floor" if ensemble and ensemble.reaches(self.prediction.floor) else "still moving"
 
     @property
     def _expected_rate(self) -> float:

@@ -10,7 +10,6 @@ from ctrl_momentum.advice.case import Case
 from ctrl_momentum.advice.measurement import Measurement
 from ctrl_momentum.advice.prediction import Prediction
 from ctrl_momentum.advice.verdict import Verdict
-from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.visible import hidden_state_grows
 from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.regression import Regression
@@ -69,6 +68,10 @@ def _count(value: float) -> str:
     return f"{value:,.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
 
 
+def _mode(prediction: Prediction, curvature: complex) -> str:
+    return f"the mode at {'preconditioned ' * prediction.is_frozen}curvature {curvature:.4g}"
+
+
 def _verdict_and_cause(verdict: Verdict) -> str:
     case, prediction = verdict.case, verdict.prediction
     pace = f"The distance falls tenfold every {_count(steps_per_digit(prediction.rate))} steps"
@@ -112,6 +115,8 @@ def _verdict_and_cause(verdict: Verdict) -> str:
             )
         case "at the edge":
             effect = "diverges" if case.problem.quadratic else "is past the limit"
+            if prediction.is_frozen:
+                effect = "is past the limit of the model with the preconditioner frozen"
             return f"At the edge: stable, but a step {100 * (prediction.headroom - 1):.2g} % larger {effect}. {pace}."
         case "noise-limited":
             return (
@@ -122,7 +127,7 @@ def _verdict_and_cause(verdict: Verdict) -> str:
         case "ringing" if loop := prediction.ringing:
             cure = "A smaller step" if loop.period < _ZIGZAG_PERIOD or case.delay else "Less momentum"
             return (
-                f"Ringing: stable, but the mode at curvature {loop.curvature:.4g} oscillates with a period "
+                f"Ringing: stable, but {_mode(prediction, loop.curvature)} oscillates with a period "
                 f"of {_count(loop.period)} steps and a damping ratio of {loop.slowest_damping:.2g}. "
                 f"{pace}." + f" {cure} damps it." * loop.is_single
             )
@@ -131,7 +136,7 @@ def _verdict_and_cause(verdict: Verdict) -> str:
             if curvature != prediction.slowest_curvature:
                 pace = f"It falls tenfold every {_count(steps_per_digit(rate))} steps"
             return (
-                f"Sluggish: stable, but the mode at curvature {curvature:.4g} creeps. {pace}. A "
+                f"Sluggish: stable, but {_mode(prediction, curvature)} creeps. {pace}. A "
                 f"safe tuning needs {_count(steps_per_digit(prediction.attainable_rate))} steps for each tenfold fall."
             )
     return f"Well damped: stable, and the slowest mode does not ring. {pace}."
@@ -180,7 +185,7 @@ def _cause_of_instability(verdict: Verdict) -> str:
     else:
         cure = f"No step size cures that{'; the momentum must be below 1' * bool(case.method.momentum_name())}."
     when = f"{prediction.time_scope}, " if prediction.time_scope else ""
-    return f"{when}the mode at curvature {curvature:.4g} {growth}. {cure}"
+    return f"{when}{_mode(prediction, curvature)} {growth}. {cure}"
 
 
 def _step_limit(prediction: Prediction) -> str:
@@ -189,7 +194,7 @@ def _step_limit(prediction: Prediction) -> str:
 
 def _about_model(verdict: Verdict) -> Iterator[str]:
     case, prediction = verdict.case, verdict.prediction
-    if isinstance(case.method, Preconditioned) and prediction.model:
+    if prediction.is_frozen:
         yield (
             "The rate, margins and step limit are those of the frozen-preconditioner model at the end of the run. "
             "It holds only while the preconditioner stays put."

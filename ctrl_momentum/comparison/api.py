@@ -1,6 +1,6 @@
 """`compare`: the model's prediction beside what the optimizer really does."""
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 
@@ -85,14 +85,11 @@ def compare_exact(method: Method, source: GradientSource, start: Array, steps: i
     # Off quadratics, a run may wander for a long time before it comes near enough for the local rate to hold.
     if steps is None and not problem.quadratic and rate < 1 and run.steps < longer and not run.ended:
         run = run_rule(method, source, source.state_from(method, start), longer)
-    onset = None
-    if isinstance(problem, Composite):
-        if spectrum.flat:
-            point = problem.minimizer_near(start, run.final)
-            spectrum = problem.spectrum(point)
-            rate, doubt, scope = _late_rate(method, source, point, spectrum, steps)
-        onset = linear_onset(run, problem, point)
-    return Comparison(run, point, spectrum, rate, doubt, scope, onset)
+    if problem.term is not None and spectrum.flat:
+        point = problem.minimizer_near(start, run.final)
+        spectrum = problem.spectrum(point)
+        rate, doubt, scope = _late_rate(method, source, point, spectrum, steps)
+    return Comparison(run, point, spectrum, rate, doubt, scope, linear_onset(run, point))
 
 
 def compare_noisy(
@@ -141,8 +138,8 @@ def _late_rate(
         method = plan(method, source.schedule)(steps - 1)
         scopes.append(f"with the schedule held as at step {steps - 1}")
     try:
-        if isinstance(problem := source.problem, Composite) and why_coupled(method, problem, point):
-            rate, doubt = coupled_rate(method, problem, point, source.delay), ""
+        if why_coupled(method, source.problem, point):
+            rate, doubt = coupled_rate(method, cast(Composite, source.problem), point, source.delay), ""
         else:
             rate, _, doubt = slowest_known_mode(method, spectrum, source.delay)
     except NotLinearError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.comparison.rows import Row
 from ctrl_momentum.comparison.side_by_side import SideBySide, governing_loops, measured_beside
-from ctrl_momentum.comparison.single_run import observe_run, rates_agree
+from ctrl_momentum.comparison.single_run import observe_run, of_distance, rates_agree
 from ctrl_momentum.experiments.observed import is_conclusive
 from ctrl_momentum.linear.measures import FORMULAS
 from ctrl_momentum.methods.base import Method, State
@@ -87,16 +87,16 @@ class EnsembleComparison(Result):
         is_undecided = self._curves_agree and not (self.agrees or is_conclusive(self.predicted_rate, self.uncertainty))
         rate = self.predicted_rate, self.observed_rate, self.uncertainty, None if is_undecided else self.agrees
         floor = self.predicted_floor, self.observed_floor, self.floor_error
-        is_at_floor = self.model.is_steady and self.model.stable and self._has_settled
+        is_at_floor = self.model.is_steady and self.model.stable and self.reaches(self.predicted_floor)
         waiting = "" if is_at_floor else "The runs have not reached a floor."
         return (
             Row("rate", *rate, FORMULAS, scope=scope, note="" if self.agrees else self.reason),
             Row("floor", *floor, self._curves_agree if is_at_floor else None, FORMULAS, scope=scope, note=waiting),
         )
 
-    @property
-    def _has_settled(self) -> bool:
-        return bool(self._windows[0][-1] < _NEAR_FLOOR * self.predicted_floor)
+    def reaches(self, floor: float) -> bool:
+        """Whether the model has the runs at this floor for their last quarter."""
+        return bool(self._windows[0][-1] < _NEAR_FLOOR * floor < math.inf)
 
     @property
     def predicted_rate(self) -> float:
@@ -130,7 +130,7 @@ class EnsembleComparison(Result):
         if self.agrees and not self.model.is_steady:
             return "The runs follow the model within their error bars, step by step. No rate or floor is predicted."
         if self.agrees:
-            settled = not self.model.stable or self._has_settled
+            settled = not self.model.stable or self.reaches(self.predicted_floor)
             return "The runs follow the model within their error bars." + (
                 "" if settled else " They have not reached the floor yet."
             )
@@ -184,7 +184,8 @@ def compare_ensemble(model: NoiseModel, x0: Array, steps: int, runs: int) -> Ens
         rate = math.nan, math.inf
     elif model.sampling is None:
         # Two runs with the same added noise differ by a run with none.
-        estimate = observe_run(run_rule(method, source.without_noise(), first, steps), model.point)
+        gap = run_rule(method, source.without_noise(), first, steps)
+        estimate = of_distance(observe_run(gap, model.point), gap, model.point)
         rate = estimate.rate, estimate.uncertainty
     else:
         rate = _gap_rate(model, steps, runs)

@@ -1,5 +1,7 @@
 """The step from which a run holds the same coordinates as its minimiser, so that the linear model applies."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ctrl_momentum.checks import Array
@@ -14,8 +16,18 @@ from ctrl_momentum.runs.source import Answers
 _SHARE, _ROUNDINGS = 1e-5, 1e5
 
 
-def linear_onset(run: Run, problem: Composite, minimizer: Array) -> tuple[int, State]:
-    """That step and the state there, from making the run again with its proximal steps watched."""
+class Onset(NamedTuple):
+    """That step, and the run's state there. `is_degenerate` if the minimiser only just holds some coordinate."""
+
+    step: int
+    state: State
+    is_degenerate: bool = False
+
+
+def linear_onset(run: Run, minimizer: Array) -> Onset | None:
+    """From making the run again with its proximal steps watched. None for a smooth problem."""
+    if not isinstance(problem := run.problem, Composite):
+        return None
     linear, answers = linear_prox(problem, minimizer), Answers(run.source, len(minimizer))
     onset, state = 0, run.source.state_from(run.method, run.x[0].copy())
 
@@ -34,4 +46,4 @@ def linear_onset(run: Run, problem: Composite, minimizer: Array) -> tuple[int, S
 
     answers.oracle = answers.oracle._replace(prox=watched)
     Driver(run.method, answers, tuple(np.copy(part) for part in state)).run(run.steps, keep_state)
-    return onset, state
+    return Onset(onset, state, problem.face(minimizer).is_degenerate)

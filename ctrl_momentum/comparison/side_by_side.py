@@ -12,6 +12,7 @@ import numpy as np
 from ctrl_momentum.checks import Array, NotLinearError
 from ctrl_momentum.comparison.rows import Row, judged
 from ctrl_momentum.experiments.api import Measured, measure_at
+from ctrl_momentum.experiments.behaviour import behaviour_of
 from ctrl_momentum.experiments.bench import NO_READING, Reading
 from ctrl_momentum.linear.certainty import slowest_known_mode
 from ctrl_momentum.linear.locus import PoleMap, pole_map
@@ -196,8 +197,13 @@ def measured_beside(
 def measured_late(
     method: Method, problem: Problem, point: Array, spectrum: Spectrum, delay: int, governing: Iterable[complex] = ()
 ) -> Measured:
+    """The experiments at the step that the predictions are for."""
+    return measure_at(method, problem, point, spectrum, delay, _late_step(method), governing)
+
+
+def _late_step(method: Method) -> int:
     """A rule that changes with time is predicted in its limit, so it is measured there."""
-    return measure_at(method, problem, point, spectrum, delay, 0 if method.period else LATE_STEP, governing)
+    return 0 if method.period else LATE_STEP
 
 
 def poles_against_momentum(loop: FeedbackLoop, is_measured: bool) -> tuple[PoleMap, list[tuple[float, Array]]]:
@@ -214,8 +220,14 @@ def poles_against_momentum(loop: FeedbackLoop, is_measured: bool) -> tuple[PoleM
     for row, method in zip(poles, methods, strict=True):
         own = feedback_loop(method, loop.curvature, loop.delay).poles
         row[: len(own)] = own
-    mode, seen = Spectrum(np.array([loop.curvature])), []
-    for method in methods[::_MEASURED_EVERY] * is_measured:
-        runs = measured_late(method, Quadratic([1.0]), np.zeros(1), mode, loop.delay)
-        seen.append((getattr(method, name), runs.poles))
+    seen = list(_measured_poles(loop, methods[::_MEASURED_EVERY], name)) if is_measured else []
     return dataclasses.replace(locus, poles=poles), seen
+
+
+def _measured_poles(loop: FeedbackLoop, methods: list[Method], name: str) -> Iterator[tuple[float, Array]]:
+    # Another momentum does not make it another kind of rule, so it is probed once.
+    k, mode = _late_step(loop.method), Spectrum(np.array([loop.curvature]))
+    behaviour = behaviour_of(methods[-1], 1, k)
+    for method in methods:
+        runs = measure_at(method, Quadratic([1.0]), np.zeros(1), mode, loop.delay, k, behaviour=behaviour)
+        yield getattr(method, name), runs.poles

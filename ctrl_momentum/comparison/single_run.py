@@ -2,11 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.comparison.onset import Onset
 from ctrl_momentum.comparison.rows import Row
 from ctrl_momentum.comparison.side_by_side import (
     SideBySide,
@@ -15,18 +16,17 @@ from ctrl_momentum.comparison.side_by_side import (
     measured_late,
     predicted_rate,
 )
-from ctrl_momentum.experiments.observed import RateEstimate, is_conclusive, observe, slowest
+from ctrl_momentum.experiments.observed import UNKNOWN, RateEstimate, is_conclusive, observe, slowest
 from ctrl_momentum.linear.active_set import why_coupled
 from ctrl_momentum.linear.loop import FeedbackLoop
 from ctrl_momentum.linear.measures import FORMULAS
 from ctrl_momentum.linear.prediction import predict, steps_in_turn
 from ctrl_momentum.linear.rest_point import weight_decay
 from ctrl_momentum.linear.spectral import local_rate
-from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.schedules import plan, scheduled_names
 from ctrl_momentum.methods.visible import ON_CIRCLE
 from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.composite import Composite
 from ctrl_momentum.problems.spectrum import EPSILON, Spectrum
 from ctrl_momentum.results import Result, readable, result
 from ctrl_momentum.runs.run import Run, distance
@@ -42,12 +42,16 @@ _PATH_SHARE = 0.01
 _LATEST_ONSET = 0.9
 # Round-off gathers over a run, to at most this many roundings of its largest iterate.
 _GATHERED_ROUND_OFF = 1e5
-#: How the reasons begin that are no disagreement, since there is nothing to judge by.
-_TOO_LITTLE, _NO_PREDICTION, _ON_CIRCLE = _UNDECIDED = (
-    "The run says too little to judge",
-    "There is no prediction to judge the run by",
-    "The model has a pole on the unit circle",
-)
+# The coarser look at a growing run takes this share of its distance for round-off.
+_BEND = 1e-5
+_TOO_LITTLE = "The run says too little to judge"
+
+
+class _Finding(NamedTuple):
+    """What is made of a run, in words. It is not `decided` where there is nothing to judge by."""
+
+    words: str
+    decided: bool = True
 
 
 def rates_agree(predicted: float, observed: float, uncertainty: float = 0.0) -> bool:
@@ -75,6 +79,10 @@ def observe_run(run: Run, point: Array, first: int = 0) -> RateEstimate:
     # A gradient in single precision leaves the iterates no more exact than that.
     sizes = np.abs(run.x[rows]).max(axis=1) * (run.problem.round_off / EPSILON)
     estimate = _observe_by_mode(run.problem, point, x, sizes)
+    if estimate.rate > 1 + ON_CIRCLE and not run.problem.quadratic:
+        # A bend adds the square of a growing pole, which outgrows it. A coarser look leaves that out.
+        coarse = _observe_by_mode(run.problem, point, x, sizes + _BEND * distance(x - point) / EPSILON)
+        estimate = coarse if coarse.conclusive and coarse.rate > 1 else estimate
     if run.problem.spectrum(point).flat and run.method.period and weight_decay(run.method):
         # The flat directions are along none of those eigenvectors, and weight decay moves them.
         estimate = slowest([estimate, observe(x, sizes)])
@@ -82,6 +90,21 @@ def observe_run(run: Run, point: Array, first: int = 0) -> RateEstimate:
         return estimate
     pole = estimate.pole ** (1 / period)
     return RateEstimate(pole, estimate.uncertainty * abs(pole) / (period * estimate.rate))
+
+
+def of_distance(estimate: RateEstimate, run: Run, point: Array) -> RateEstimate:
+    """The estimate, unless it claims a growth that the run's distance from `point` does not show.
+
+    It is fitted to the moves, and off a quadratic those also grow while a run gathers speed on its way in.
+    """
+    if run.problem.quadratic or not estimate.rate > 1 + ON_CIRCLE:
+        return estimate
+    errors = distance(run.x - run.drifted - point)
+    earlier, later = (half.max(initial=0) for half in np.array_split(errors[len(errors) // 2 :], 2))
+    # Its own pace would give the whole of this. Half allows for a swing, and for the distance that it began with.
+    least_growth = len(errors) / 4 * math.log(estimate.rate) / 2
+    moves_away = run.diverged or later * math.exp(-least_growth) > earlier
+    return estimate if estimate.conclusive and moves_away else UNKNOWN
 
 
 def _last_change(run: Run) -> int:
@@ -114,7 +137,7 @@ class Comparison(Result):
     Attributes
     ----------
     predicted_rate, observed_rate
-        The local rate, from matrices and the curvature at `point`; and the rate that the iterates show.
+        The local rate, from matrices and the curvature at `point`; and the rate that the iterates show, or NaN.
     point
         Where the method should come to rest: the minimiser, unless weight decay moves it.
     doubt
@@ -131,7 +154,7 @@ class Comparison(Result):
     predicted_rate: float
     doubt: str = ""
     scope: str = ""
-    onset: tuple[int, State] | None = None
+    onset: Onset | None = None
     stored = ("point", "predicted_errors", "actual_errors", "side_by_side")
 
     @property
@@ -168,13 +191,17 @@ class Comparison(Result):
         rate, source = predicted_rate(slowest) if slowest else (self.predicted_rate, FORMULAS)
         curvature = slowest.curvature if slowest else math.nan
         note = "" if self._shows(self.predicted_rate) and self.agrees else self.reason
-        agrees = None if self.reason.startswith(_UNDECIDED) else self.agrees
+        agrees = self.agrees if self._finding.decided else None
         return Row("rate", rate, self.observed_rate, self.uncertainty, agrees, source, curvature, self.scope, note)
+
+    @cached_property
+    def _of_moves(self) -> RateEstimate:
+        return observe_run(self.run, self.point, self.onset.step if self.onset else 0)
 
     @cached_property
     def estimate(self) -> RateEstimate:
         """The rate that the iterates show, and its uncertainty."""
-        return observe_run(self.run, self.point, self.onset[0] if self.onset else 0)
+        return of_distance(self._of_moves, self.run, self.point)
 
     @property
     def observed_rate(self) -> float:
@@ -203,17 +230,19 @@ class Comparison(Result):
         is_judged_by_path = self._changes_with_time or (self.onset is not None and not self._shows(self.predicted_rate))
         if not is_judged_by_path or self._is_degenerate:
             return False
-        return follows_path(self.run, self.predicted, self.actual_errors, self._onset[0])
+        return follows_path(self.run, self.predicted, self.actual_errors, self._onset.step)
 
     @property
     def _is_degenerate(self) -> bool:
-        return isinstance(self.run.problem, Composite) and self.run.problem.face(self.point).is_degenerate
+        return self.onset is not None and self.onset.is_degenerate
 
     @property
-    def _onset(self) -> tuple[int, State]:
+    def _onset(self) -> Onset:
         """The step at which the model's path begins, and the run's state there. Gradients in flight are not kept."""
         source = self.run.source
-        return self.onset if self.onset and not source.delay else (0, source.state_from(self.method, self.run.x[0]))
+        if self.onset and not source.delay:
+            return self.onset
+        return Onset(0, source.state_from(self.method, self.run.x[0]))
 
     @property
     def actual(self) -> Array:
@@ -226,7 +255,7 @@ class Comparison(Result):
 
         With a nonsmooth term they begin once the run holds the coordinates that the minimiser does, and are NaN before.
         """
-        source, size, (first, state) = self.run.source, len(self.point), self._onset
+        source, size, (first, state, _) = self.run.source, len(self.point), self._onset
         has_term = source.problem.term is not None
         rules = steps_in_turn(self.method, source.schedule, source.state0 is not None, has_term, first)
         arriving = source.delay, None if source.drift is None else source.offset(size), source.waiting(size)
@@ -241,46 +270,70 @@ class Comparison(Result):
     def predicted_errors(self) -> Array:
         return distance(self.predicted - self.point - self.run.drifted)
 
-    @cached_property
+    @property
     def reason(self) -> str:
         """Why the two agree or do not, in words."""
-        run, predicted, observed = self.run, self.predicted_rate, self.observed_rate
+        return self._finding.words
+
+    @cached_property
+    def _finding(self) -> _Finding:
         if self._follows_path:
-            onset = f" from step {self._onset[0]}, when it has found the active set" * bool(self._onset[0])
-            return f"The run follows the predicted path, step by step{onset}."
-        if not self.agrees and self._is_degenerate:
-            return (
-                f"A coordinate is only just held by {run.problem.term} at the minimiser. The model takes it as free, "
-                f"and has the rate {readable(predicted)}; the run may hold it, and shows {readable(observed)}."
-            )
-        if self._changes_with_time and not self.agrees:
-            cause = "" if run.problem.quadratic else " The model holds only near the minimiser."
-            return f"The run leaves the predicted path and, changing with time, shows no one rate to judge by.{cause}"
+            onset = f" from step {self._onset.step}, when it has found the active set" * bool(self._onset.step)
+            return _Finding(f"The run follows the predicted path, step by step{onset}.")
+        run, predicted = self.run, self.predicted_rate
         if self.agrees:
             moved = " Weight decay moves the fixed point off the minimiser." if weight_decay(self.method) else ""
-            return f"The run shows the predicted rate, {readable(predicted)}.{moved}"
-        if self.doubt:
-            return f"{_NO_PREDICTION}: {self.doubt}."
-        if math.isnan(observed) and not run.diverged:
-            return f"{_TOO_LITTLE}: it is too short, or it starts at rest and never moves."
-        if abs(predicted - 1) <= (ON_CIRCLE if not run.problem.quadratic else 0) and not run.diverged:
-            return f"{_ON_CIRCLE}, so it neither grows nor decays, and has no rate to match."
-        if not run.problem.quadratic and (reason := self._nonlinear_reason()):
-            return reason
-        could_match = abs(observed - predicted) <= self.uncertainty
-        if not self.estimate.conclusive or could_match:
-            return f"{_TOO_LITTLE}: its rate is {readable(observed)} ± {self.uncertainty:.2g}. " + (
-                "It diverges within a few steps." if run.diverged else "Run more steps."
+            return _Finding(f"The run shows the predicted rate, {readable(predicted)}.{moved}")
+        if self._is_degenerate:
+            return _Finding(
+                f"A coordinate is only just held by {run.problem.term} at the minimiser. The model takes it as free, "
+                f"and has the rate {readable(predicted)}; the run may hold it, and shows "
+                f"{readable(self.observed_rate)}."
             )
+        if self._changes_with_time:
+            cause = "" if run.problem.quadratic else " The model holds only near the minimiser."
+            return _Finding(
+                f"The run leaves the predicted path and, changing with time, shows no one rate to judge by.{cause}"
+            )
+        if reason := self._why_not_comparable():
+            return _Finding(reason, decided=False)
+        if not run.problem.quadratic and (reason := self._nonlinear_reason()):
+            return _Finding(reason)
+        if reason := self._why_too_little():
+            return _Finding(f"{_TOO_LITTLE}: {reason}", decided=False)
+        return _Finding(self._why_rates_differ())
+
+    def _why_not_comparable(self) -> str | None:
+        if self.doubt:
+            return f"There is no prediction to judge the run by: {self.doubt}."
+        if self.run.diverged:
+            return None
+        if math.isnan(self._of_moves.rate):
+            return f"{_TOO_LITTLE}: it is too short, or it starts at rest and never moves."
+        if abs(self.predicted_rate - 1) <= (0 if self.run.problem.quadratic else ON_CIRCLE):
+            return "The model has a pole on the unit circle, so it neither grows nor decays, and has no rate to match."
+        return None
+
+    def _why_too_little(self) -> str | None:
+        observed = self.observed_rate
+        if self.estimate.conclusive and not abs(observed - self.predicted_rate) <= self.uncertainty:
+            return None
+        shown = f"its rate is {readable(observed)} ± {self.uncertainty:.2g}"
+        if math.isnan(observed):
+            shown = "it shows no steady rate"
+        return f"{shown}. {'It diverges within a few steps' if self.run.diverged else 'Run more steps'}."
+
+    def _why_rates_differ(self) -> str:
+        predicted, observed = self.predicted_rate, self.observed_rate
         if observed < predicted and self._shows(self._excited_rate()):
             return (
                 f"The start does not excite the slowest mode (rate {predicted:.6g}), so the run shows the slowest "
                 f"that it does excite ({observed:.6g}). Start elsewhere to see it."
             )
         cause = (
-            "it has not yet come near enough to the minimiser for the linear model to hold"
-            if not run.problem.quadratic
-            else "modes lie too close together for this many steps to separate them"
+            "modes lie too close together for this many steps to separate them"
+            if self.run.problem.quadratic
+            else "it has not yet come near enough to the minimiser for the linear model to hold"
         )
         return (
             f"The run and the model disagree: it shows {readable(observed)} against the predicted "
@@ -305,11 +358,12 @@ class Comparison(Result):
 
     @cached_property
     def _settles_elsewhere(self) -> bool:
-        if self.run.problem.quadratic or self.run.diverged or self.run.steps < 4 or self.observed_rate >= 1 - 1e-9:
+        rate = self._of_moves.rate
+        if self.run.problem.quadratic or self.run.diverged or self.run.steps < 4 or rate >= 1 - 1e-9:
             return False
         errors = self.actual_errors
         stride = distance(np.diff(self.actual[-max(self.run.steps // 10, 3) :], axis=0)).max()
-        left = 1e3 * stride / (1 - np.nan_to_num(self.observed_rate))
+        left = 1e3 * stride / (1 - np.nan_to_num(rate))
         near = max(1e-6, 1000 * self.run.problem.round_off) * max(errors.max(), np.abs(self.point).max())
         return bool(errors[-1] > max(left, near))
 

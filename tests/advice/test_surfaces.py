@@ -9,6 +9,7 @@ import scipy.sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import ctrl_momentum as cm
+from ctrl_momentum.comparison.single_run import rates_agree
 from ctrl_momentum.reports.figures import panels
 from ctrl_momentum.reports.table import table_rows
 
@@ -41,7 +42,8 @@ def test_a_loss_that_swings_above_its_start_is_not_stable(marks):
 
 def test_rates_near_one_agree_only_if_their_distances_from_one_do(marks):
     found = cm.compare(cm.GradientDescent(0.0005), marks)
-    assert abs(found.predicted_rate - found.observed_rate) < 1e-4
+    assert (0 < 1 - found.predicted_rate < 1e-6, found.observed_rate > 1) == (True, False)
+    assert not rates_agree(found.predicted_rate, found.predicted_rate - 1e-7)
     assert (found.agrees, "shows the predicted rate" in found.reason) == (False, False)
 
 
@@ -126,3 +128,25 @@ def test_a_clipped_run_in_a_cycle_is_unstable_and_shows_no_converging_rate(step)
 def test_a_headline_under_noise_names_the_floor():
     assessment = cm.assess(cm.GradientDescent(0.5), cm.Quadratic([1.0]), noise=0.01)
     assert f"floor of about {(0.5 * 0.01**2 / 1.5) ** 0.5:.3g}" in assessment.headline
+
+
+@pytest.mark.parametrize("method", [cm.Adam(0.05), cm.Adam(0.001), cm.Adam(0.5, 0.5)], ids=str)
+def test_adams_headline_says_that_its_figures_are_of_the_frozen_model(method):
+    found = cm.assess(method, cm.Quadratic([1, 0.04]), [0.5, 1], 150)
+    assert ("precondition" in found.headline, "diverges" in found.headline) == (True, False)
+    assert "preconditioner frozen" in found.scope
+
+
+@pytest.mark.parametrize("method", [cm.FISTA(1e-4), cm.ClippedMomentum(1e-3, 0.5)], ids=str)
+def test_no_rule_that_closes_in_on_rosenbrock_is_said_to_grow(method):
+    found = cm.assess(method, cm.Rosenbrock(), [-1.2, 1], 150)
+    assert found.run.errors[-1] < found.run.errors[-30]
+    assert not found.observed_rate > 1
+
+
+@pytest.mark.parametrize(("steps", "is_at_floor"), [(26, False), (60, True)])
+def test_the_outcome_and_the_table_agree_on_whether_the_floor_is_reached(steps, is_at_floor):
+    # The transient 0.81^k falls under the floor, 0.01/1.9, at step 25; and under a tenth of it at step 36.
+    found = cm.assess(cm.GradientDescent(0.1), cm.Quadratic([1.0]), [1.0], steps, noise=0.1**0.5)
+    assert (found.outcome == "reached its floor") == is_at_floor
+    assert (found.side_by_side.rows[1].agrees is not None) == is_at_floor

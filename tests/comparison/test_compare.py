@@ -137,3 +137,18 @@ def test_rates_agree_within_a_hundredth_of_the_distance_from_one(observed, agree
     found = cm.compare(cm.GradientDescent(0.1), cm.Quadratic([1]))
     vars(found)["estimate"] = cm.RateEstimate(observed, 0.0)
     assert found.agrees == agrees
+
+
+@pytest.mark.parametrize(("step", "beta"), [(1e-4, 0.0), (1e-4, 0.97), (1e-3, 0.5)])
+def test_a_run_that_gathers_speed_on_its_way_in_shows_no_rate_above_one(step, beta):
+    given = cm.HeavyBall(step, beta), cm.Rosenbrock(), [-1.2, 1], 150
+    found = cm.compare(*given)
+    assert found.actual_errors[-1] < found.actual_errors[-30] < found.actual_errors[0]
+    assert np.isnan([found.observed_rate, cm.assess(*given).observed_rate, found.table.measured["rate"]]).all()
+    assert (found.rate_row(None).agrees, "no steady rate" in found.reason) == (None, True)
+
+
+def test_a_run_that_leaves_an_unstable_minimiser_shows_its_growth():
+    # The curvature of exp(x) − x at its minimiser is 1, so the pole is 1 − 2.05.
+    found = cm.compare(cm.GradientDescent(2.05), cm.Objective(np.expm1, minimizer=[0.0]), [1e-9], 150)
+    assert (found.observed_rate, found.run.diverged) == (pytest.approx(1.05), False)
