@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import subprocess
 import sys
@@ -93,7 +94,9 @@ def use_dev() -> None:
 
 def use_bench() -> None:
     copy("benchmarks", "tests")
+    os.environ["BENCH_SCRATCH"] = str(Path.cwd())
     python("-c", "; ".join(f"import benchmarks.{file.stem}" for file in Path("benchmarks").glob("[!_]*.py")))
+    python("-m", "benchmarks", "formulas")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def run() -> Figure:
         splitting.loglog(steps, steps_per_decade([cm.certify(rule(s), M, L) for s in steps]), label=rule.__name__)
     splitting.set(xlabel="step size")
 
-    steps = np.union1d(np.geomspace(0.02, 0.5, 14), [0.13, 0.16, 0.18, *np.linspace(0.55, 0.97, 15)])
+    steps = np.union1d(np.geomspace(0.02, 0.5, 14), [0.13, 0.16, 0.18, 0.58, 0.59, 0.597, *np.linspace(0.65, 0.97, 9)])
     for rule in (cm.GradientDescent, cm.OptimisticGradient, cm.Extragradient):
         proofs = [cm.certify(rule(s), M, L, function_class="monotone") for s in steps]
         game.loglog(steps, steps_per_decade(proofs), label=rule.__name__)

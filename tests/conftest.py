@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -11,6 +12,13 @@ import pytest
 from sklearn import datasets
 
 import ctrl_momentum as cm
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _spare_the_collector():
+    """What outlives a file's tests is the libraries' millions of objects, which each full collection would walk."""
+    gc.collect()
+    gc.freeze()
 
 
 def standardised(X):

@@ -1,5 +1,6 @@
 """Read a lesson's Markdown into cells. docs/lessons/README.md describes the marks."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -43,14 +44,15 @@ class Lesson:
             yield number, cell
 
 
-def read_lessons() -> list[Lesson]:
+@functools.cache
+def read_lessons() -> tuple[Lesson, ...]:
     """The lessons that come with the package, in order."""
     files = {file.name: file for file in (resources.files(__package__) / "lessons").iterdir()}
-    return [
+    return tuple(
         Lesson(name.removesuffix(".md"), tuple(_cells(files[name].read_text(encoding="utf-8"))))
         for name in sorted(files)
         if re.fullmatch(r"\d\d-.*\.md", name)
-    ]
+    )
 
 
 def _cells(markdown: str) -> Iterator[Cell]:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -29,6 +30,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
     _parsed: dict[int, tuple[Array, pd.Series]] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def columns(self) -> dict[int, pd.Series]:
+        """Each column, taken out once: pandas makes a new Series every time, which is slow for thousands."""
+        return dict(self.cells.items())
+
     def find(self, name: str) -> int:
         """The position of a column, whatever the letter case and spacing of its name."""
         for spell in (str, fold):
@@ -50,16 +56,16 @@ class Table:
 
     def holds_text(self, column: int) -> bool:
         """Whether any cell of the column had to be kept as it was written."""
-        return self.cells[column].dtype.kind not in "fiub"
+        return self.columns[column].dtype.kind not in "fiub"
 
     def words(self, column: int) -> pd.Series:
         """A column as trimmed text, missing where it is blank."""
-        text = self.cells[column].astype("string").str.strip()
+        text = self.columns[column].astype("string").str.strip()
         return text.mask(text.str.lower().isin(BLANKS))
 
     def parsed(self, column: int) -> tuple[Array, pd.Series]:
         """A column as floats with NaN where there is no number, and the cells that hold something else."""
-        cells = self.cells[column]
+        cells = self.columns[column]
         if not self.holds_text(column):
             return cells.to_numpy(dtype=float, na_value=np.nan), cells.iloc[:0]
         if column not in self._parsed:
@@ -93,7 +99,7 @@ class Table:
         """Where the column says NaN in so many words, as against being empty."""
         if not self.holds_text(column):
             return np.zeros(len(self.cells), dtype=bool)
-        text = self.cells[column].astype("string").str.strip().str.lower()
+        text = self.columns[column].astype("string").str.strip().str.lower()
         return text.isin(("nan", "-nan", "+nan")).to_numpy(dtype=bool)
 
     def _refuse(self, column: int, line: int, cell: str) -> NoReturn:
@@ -104,7 +110,7 @@ class Table:
 
     def is_index(self, column: int) -> bool:
         """Whether the column only labels the rows, as the index that pandas or R writes does."""
-        cells = self.cells[column]
+        cells = self.columns[column]
         if re.search(".(Id|ID|[_ ]id)$", self.names[column]) and cells.dtype.kind == "i":
             return len(cells) > 2 and bool((np.diff(cells) == 1).all())
         if not re.fullmatch(r"\(column 1\)|unnamed: 0(\.\d+)?|index|id|row|row ?names|#", self.names[column].lower()):

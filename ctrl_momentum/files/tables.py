@@ -121,13 +121,17 @@ def _first_lines(content: bytes) -> list[str]:
     return lines
 
 
+def _text_columns(cells: pd.DataFrame) -> list[int]:
+    return [column for column, dtype in cells.dtypes.items() if dtype.kind not in "fiub"]
+
+
 def _stray_quote(line: int) -> InputError:
     return InputError(f'line {line} opens a quotation mark (") that runs on over the next rows; remove or close it')
 
 
 def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, layout: Layout) -> None:
     """A quoted cell may run over several lines. If those lines are whole rows, its quotation mark is a stray."""
-    for column in (column for column in cells.columns if cells[column].dtype.kind not in "fiub"):
+    for column in _text_columns(cells):
         text = cells[column].astype("string").dropna()
         for place, cell in text[text.str.contains("[\r\n]")].items():
             marks = re.findall(separator if len(separator) > 1 else re.escape(separator), cell)
@@ -142,7 +146,7 @@ def _tidy(rows: Rows, layout: Layout, cells: pd.DataFrame, decimal: str, notes: 
     cells.index += layout.first + 1
     skipped = [i + 1 for i in range(layout.first) if any(rows[i]) and i != layout.header]
     notes += [f"Passed over line {listed(skipped, 20)}, above the values."] if skipped else []
-    texts = [column for column in cells.columns if cells[column].dtype.kind not in "fiub"]
+    texts = _text_columns(cells)
     for column in texts:
         cells[column] = cells[column].mask(cells[column].astype("string").str.strip().eq("").fillna(False))
     cells = cells.dropna(how="all")

@@ -199,7 +199,7 @@ def test_a_large_file_reads_as_a_small_one_does(tmp_path, slip):
 def test_thousands_of_columns_are_read(tmp_path):
     values = np.random.default_rng(0).normal(size=(5, 7000))
     problem = cm.read_data(saved(tmp_path, pd.DataFrame(values).add_prefix("gene_").to_csv(index=False)), "gene_0")
-    assert pytest.approx(values[:, 1:]) == problem.X
+    np.testing.assert_allclose(problem.X, values[:, 1:], rtol=1e-12)
 
 
 @pytest.mark.parametrize("zero_based", [False, True])
