@@ -12,7 +12,9 @@ from ctrl_momentum.certificates.certificate import Certificate
 from ctrl_momentum.certificates.checking.scope import why_out_of_scope
 from ctrl_momentum.certificates.claim import Claim, checked_claim
 from ctrl_momentum.certificates.counterexamples import (
+    USUAL_CYCLE,
     Counterexample,
+    CycleTest,
     find_cycle,
     unstable_linear_problem,
     worst_linear_field,
@@ -23,6 +25,7 @@ from ctrl_momentum.certificates.proving import ANY_RATE, SLOWEST_PROVABLE, check
 from ctrl_momentum.certificates.search.motion import slowest_linear_rate
 from ctrl_momentum.certificates.steps import shown_steps, whole_steps
 from ctrl_momentum.checks import Array, InputError, finite, positive
+from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method, split_method
 from ctrl_momentum.methods.tracing import has_single_loop
 from ctrl_momentum.methods.visible import hidden_state_grows
@@ -80,12 +83,7 @@ def certify(
     0.9527
     """
     tolerance = min(max(positive("tolerance", tolerance), _LEAST_TOLERANCE), ANY_RATE)
-    claim = checked_claim(whole_steps(method), m, L, function_class, delay, relative_noise, second_term)
-    memories = memories_to_try(claim, memory)
-    claim = dataclasses.replace(claim, steps=shown_steps(method, claim))
-    if reason := why_out_of_scope(claim):
-        raise InputError(f"{type(method).__name__} gets no certificate here: {reason}")
-
+    claim, memories = _posed(method, memory, m, L, function_class, delay, relative_noise, second_term)
     local_rate, counterexample = _limit_and_counterexample(method, claim)
     unproved = Certificate(method, **vars(claim), local_rate=local_rate, counterexample=counterexample)
     # With a hidden state that grows, a proof would hold in exact arithmetic, but a real run can overflow.
@@ -95,6 +93,28 @@ def certify(
         if proved := checked_proof(claim, depth, local_rate, tolerance):
             return dataclasses.replace(unproved, rate=proved[0], proof=proved[1])
     return unproved
+
+
+def proved_rate(method: Method, m: float, L: float, delay: int, memory: int, tolerance: float) -> float | None:
+    """The `rate` of `certify` on smooth functions. It builds no counterexample, which suits a search among tunings."""
+    claim, _ = _posed(method, memory, m, L, "smooth", delay, 0.0, None)
+    local_rate = slowest_linear_rate(claim)
+    if local_rate >= 1 or hidden_state_grows(method):
+        return None
+    if claim.is_single_loop and CycleTest(feedback_loop(method, 1.0, delay), USUAL_CYCLE).room(m, L).max() > 0:
+        return None
+    proved = checked_proof(claim, memory, local_rate, tolerance)
+    return proved[0] if proved else None
+
+
+def _posed(method: Method, memory: int | None, *problems: Any) -> tuple[Claim, list[int]]:
+    """The claim and the memories to try, if a proof could cover it. `problems` are as `checked_claim` takes them."""
+    claim = checked_claim(whole_steps(method), *problems)
+    memories = memories_to_try(claim, memory)
+    claim = dataclasses.replace(claim, steps=shown_steps(method, claim))
+    if reason := why_out_of_scope(claim):
+        raise InputError(f"{type(method).__name__} gets no certificate here: {reason}")
+    return claim, memories
 
 
 def is_quick_to_certify(method: Method, delay: int) -> bool:

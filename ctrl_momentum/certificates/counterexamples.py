@@ -37,6 +37,8 @@ _POLYGONS = np.array(
         if math.gcd(period, turns) == 1
     ]
 )
+#: The longest cycle that a quick look tries. Longer ones are rare, and take five times as long to look for.
+USUAL_CYCLE = 200
 #: With this much room, round-off does not throw a run off its cycle.
 _FIRM_ROOM = 0.05
 #: The linear fields that are tried, round the rim of the monotone class.

@@ -8,7 +8,7 @@ import numpy as np
 from ctrl_momentum.certificates.checking.gains import Likeness, covers, likeness, widened
 from ctrl_momentum.certificates.checking.scope import why_out_of_scope
 from ctrl_momentum.certificates.claim import Claim, Proof
-from ctrl_momentum.certificates.counterexamples import CycleTest
+from ctrl_momentum.certificates.counterexamples import USUAL_CYCLE, CycleTest
 from ctrl_momentum.certificates.proving import ANY_RATE, checked_proof
 from ctrl_momentum.certificates.search.classes import terms_of
 from ctrl_momentum.certificates.search.motion import slowest_linear_rate
@@ -28,8 +28,6 @@ _ROUND_OFF = 1e-14
 _WIDEST = 1e12
 #: Away from the edge, proofs are easy, so each span is this many times as long as the last.
 _GROWTH = 8
-#: Longer cycles are rare, and looking for all would take five times as long.
-_LONGEST_CYCLE = 200
 
 
 class Finding(NamedTuple):
@@ -48,7 +46,7 @@ class _Line:
     def __init__(self, tunings: list[Method], claim: Claim, memory: int) -> None:
         self.tunings, self.claim, self.memory = tunings, claim, memory
         self.loop = feedback_loop(tunings[0], 1.0, claim.delay)
-        self.cycles = CycleTest(self.loop, _LONGEST_CYCLE) if claim.is_single_loop else None
+        self.cycles = CycleTest(self.loop, USUAL_CYCLE) if claim.is_single_loop else None
 
     def findings(self) -> Iterator[tuple[int, Finding]]:
         multiples = dict(self._multiples())

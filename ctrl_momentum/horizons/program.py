@@ -88,9 +88,8 @@ def _settings(carefully: bool) -> clarabel.DefaultSettings:
     settings.max_threads = 1
     # Completing the Gram matrix from its blocks would cost digits.
     settings.chordal_decomposition_enable = False
-    settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = (
-        _CAREFUL_TOLERANCE if carefully else _USUAL_TOLERANCE
-    )
+    tolerance = _CAREFUL_TOLERANCE if carefully else _USUAL_TOLERANCE
+    settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = tolerance
     # Refining each linear solve takes nearly half the time, and a well-scaled program does without it.
     settings.iterative_refinement_enable = carefully
     return settings

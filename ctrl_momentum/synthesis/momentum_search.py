@@ -30,6 +30,7 @@ class MomentumSearch(Search):
         self.on_query = on_query or spec.drift_order > 0
         self.descent = spec.family == "gradient-descent"
         self.free = np.array([True, not self.descent, look_ahead is None, spec.drift_order > 0])
+        self.largest_steps: dict[tuple[float, ...], float | None] = {}
 
     def _seeds(self) -> Iterator[Array]:
         """A coarse grid round triple momentum, from the largest step to very small ones."""
@@ -45,7 +46,11 @@ class MomentumSearch(Search):
             yield np.array([back_off, momentum, lead, corner])
 
     def _step_at(self, point: Array) -> float | None:
-        largest_step = self._largest_step(point)
+        # Many seeds differ only in their back-off.
+        shape = tuple(point[1:][self.free[1:]])
+        if shape not in self.largest_steps:
+            self.largest_steps[shape] = self._largest_step(point)
+        largest_step = self.largest_steps[shape]
         return largest_step and largest_step * math.exp(-min(abs(point[0]), _MAX_BACK_OFF))
 
     def _build(self, step: float, point: Array) -> Method:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from ctrl_momentum.certificates.api import certify
+from ctrl_momentum.certificates.api import proved_rate
+from ctrl_momentum.certificates.proving import ANY_RATE
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.synthesis.margin import prove_margin
 from ctrl_momentum.synthesis.specification import DEMANDS, Specification
 
 # The costs of points that have no rate, worst first. All are far above the cost of any point that has one.
@@ -170,7 +170,7 @@ class Search(ABC):
         method = self._build(step * math.exp(-retreat), point)
         if retreat:
             penalty = self._penalty(method)
-        rate = certify(method, spec.m, spec.L, spec.delay, memory=self.memory, tolerance=_QUICK_TOLERANCE).rate
+        rate = proved_rate(method, spec.m, spec.L, spec.delay, self.memory, _QUICK_TOLERANCE)
         if rate is None:
             return _UNPROVED
         return self._record(method, rate, penalty) + _RETREAT_WEIGHT * retreat
@@ -199,7 +199,8 @@ class Search(ABC):
         return enough
 
     def _has_proved_margin(self, method: Method) -> bool:
-        return prove_margin(method, self.spec, self.spec.gain_margin, self.memory) is not None
+        spec = self.spec
+        return proved_rate(method, spec.m, spec.gain_margin * spec.L, spec.delay, self.memory, ANY_RATE) is not None
 
     def _penalty(self, method: Method) -> float:
         figures = {"gain_margin": math.inf}

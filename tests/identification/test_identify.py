@@ -125,11 +125,9 @@ def test_coupled_decay_is_told_from_decoupled_in_a_rule_that_is_not_linear_or_ha
     for model in (coupled, decoupled):
         assert model.pid == pytest.approx({"kp": -0.09, "ki": 0.01, "kd": 0.81}, rel=0.02)
     lion = cm.identify(PenalisedLion(1e-3))
-    assert (len(lion.poles), lion.zeros, lion.method.coupled_decay) == (
-        2,
-        pytest.approx([0.9], abs=0.01),
-        pytest.approx(3, rel=1e-3),
-    )
+    assert len(lion.poles) == 2
+    assert lion.zeros == pytest.approx([0.9], abs=0.01)
+    assert lion.method.coupled_decay == pytest.approx(3, rel=1e-3)
     lookahead, plain = cm.identify(PenalisedLookahead(0.05, 5), steps=400), UndeclaredLookahead(0.05, 5)
     over_period = np.column_stack([stepped(plain, state, 0.5, 5) for state in ([1, 0, 1], [0, 1, 0])])
     assert np.poly(lookahead.poles) == pytest.approx(np.poly(over_period[:2]))

@@ -14,10 +14,9 @@ _LEAST_GAP_SHARE = 1e-6
 _MAX_SOLVES = 60
 #: Newton's method has usually finished by this solve. After it, every other step bisects.
 _NEWTON_SOLVES = 8
-#: The slack has a kink at zero, and is nearly straight on the feasible side. So the first step goes this many
-#: times as far as Newton's, to land well on that side.
-_FIRST_STRIDE = 3
-#: Later steps aim past the predicted crossing by this share of the tolerance, or of the step if that failed.
+#: From the infeasible side Newton's method converges fast, and mostly ends within so many steps if there is a proof.
+_CLIMBING_SOLVES = 4
+#: A step aims past the predicted crossing by this share of the tolerance.
 _AIM_PAST = 0.3
 #: A feasible rate this near its predicted crossing, as a share of the tolerance, ends the search. The remainder
 #: allows for the error of the prediction.
@@ -71,35 +70,32 @@ class RateSearch:
         Newton's method on the slack needs a third of the solves of bisection, which is kept as a safeguard.
         """
         feasible: list[Attempt] = []
-        low = first.rate
-        rate = (low + high) / 2
-        if first.crossing > low:
-            rate = min(low + _FIRST_STRIDE * (first.crossing - low), rate)
+        attempt = failed = first
         for count in range(_MAX_SOLVES):
+            low = failed.rate
+            aims = (_aim(each, tolerance) for each in (attempt, failed))
+            rate = next((aim for aim in aims if low < aim < high), None)
+            if not feasible and count and (rate is None or count >= _CLIMBING_SOLVES):
+                # If even the slowest rate has no proof, one more solve settles the matter.
+                rate = high
+            elif rate is None or (count > _NEWTON_SOLVES and count % 2):
+                rate = (low + high) / 2
             attempt = self.solve(rate)
             if attempt.slack > 0:
                 feasible.append(attempt)
                 high = rate
             else:
-                low = rate
+                failed = attempt
             precision = tolerance * (1 - high)
-            if high - low <= precision or _is_nearly_best(attempt, precision):
+            if high - failed.rate <= precision or _is_nearly_best(attempt, precision):
                 break
-            rate = _newton_step(attempt, precision)
-            is_bisections_turn = count > _NEWTON_SOLVES and count % 2
-            if not feasible:
-                # If even the slowest rate has no proof, one more solve settles the matter.
-                rate = high
-            elif is_bisections_turn or not low < rate < high:
-                rate = (low + high) / 2
         return feasible
+
+
+def _aim(attempt: Attempt, tolerance: float) -> float:
+    """Newton's next rate: a little to the feasible side of the predicted crossing."""
+    return attempt.crossing + _AIM_PAST * tolerance * (1 - attempt.crossing)
 
 
 def _is_nearly_best(attempt: Attempt, precision: float) -> bool:
     return attempt.slack > 0 and 0 <= attempt.rate - attempt.crossing < _NEAR_ENOUGH * precision
-
-
-def _newton_step(attempt: Attempt, precision: float) -> float:
-    """The next rate to try: a little to the feasible side of the predicted crossing."""
-    stride = precision if attempt.slack > 0 else max(precision, attempt.crossing - attempt.rate)
-    return attempt.crossing + _AIM_PAST * stride
