@@ -96,19 +96,27 @@ def _following_edits(first: "Lab", chosen: MethodOptions) -> "Callable[[], Lab]"
     """The lab with the rule as its file now has it. If that is broken, the last that worked stays, with the fault."""
     if not (first.own and first.own.file):
         return lambda: first
-    file, working_labs = Path(first.own.file), [first]
+    file, last_working = Path(first.own.file), first
 
     def saved_at() -> int:
-        return file.stat().st_mtime_ns if file.exists() else 0
+        try:
+            return file.stat().st_mtime_ns
+        except OSError:
+            return 0
 
     @functools.lru_cache(1)
     def as_saved_at(time: int) -> "Lab":
+        nonlocal last_working
         try:
             # A copy of the options has not yet loaded the class.
-            working_labs[0] = _lab_with(first.given, dataclasses.replace(chosen))
+            edited = _lab_with(first.given, dataclasses.replace(chosen))
+            fault = edited.frame()["fault"]
         except Exception as error:
-            return dataclasses.replace(working_labs[0], fault=fault_in_rule(error) or str(error))
-        return working_labs[0]
+            fault = fault_in_rule(error) or str(error)
+        if fault:
+            return dataclasses.replace(last_working, fault=f"{fault}\nThe views show the last rule that ran.")
+        last_working = edited
+        return edited
 
     began = saved_at()
     return lambda: first if (time := saved_at()) == began else as_saved_at(time)

@@ -1,9 +1,7 @@
 """The one frame function: from a link and an event to all that the page shows."""
 
-import contextlib
 import functools
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +13,7 @@ from ctrl_momentum.lab import diagram_view, map_view, pole_view, response_views,
 from ctrl_momentum.lab.controls import controls
 from ctrl_momentum.lab.events import UnknownEventError, after, on_problem
 from ctrl_momentum.lab.given import Given
-from ctrl_momentum.lab.links import Choices, from_query, to_query
+from ctrl_momentum.lab.links import Choices, from_query, idle_parts, not_used, to_query, without_one_part
 from ctrl_momentum.lab.readings import labels, readings
 from ctrl_momentum.lab.rules import RULES, Rule, fault_in
 from ctrl_momentum.lab.scenes import SHAPED
@@ -38,15 +36,6 @@ _DRAWERS: dict[str, Callable[[Study], View]] = {
 }
 _PENDING = "Setting many noisy runs against the mean-square model…"
 _NO_VERDICT = "No verdict here: on this problem it takes SciPy, which is not in the browser. Use Copy as Python."
-
-
-def read_request(text: str | bytes) -> tuple[str, Any, bool]:
-    """The arguments of `Lab.frame`, from the JSON that the page sends."""
-    with contextlib.suppress(ValueError, RecursionError):
-        match json.loads(text):
-            case {"query": str(query), **rest}:
-                return query, rest.get("event"), bool(rest.get("complete"))
-    raise UnknownEventError("a request must be JSON, with a query")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +73,17 @@ class Lab:
     def study(self, settings: Settings) -> Study:
         return Study(settings, self.own if self.own and settings.method == OWN else RULES[settings.method], self.given)
 
-    def frame(self, query: str = "", event: Any = None, complete: bool = False) -> dict[str, Any]:
+    def frame(
+        self, query: str = "", event: Any = None, complete: bool = False, unseen: Collection[str] = ()
+    ) -> dict[str, Any]:
         """All that the page shows after `event`. Slow figures are None, unless the frame is to be `complete`.
 
-        Settings that cannot be shown give way, with a notice, to those before the event, and then to the usual ones.
+        The `unseen` views, which are off the screen, are only named. Settings that cannot be shown give way, with a
+        notice, to the first of `_fallbacks` that can.
         """
         linked, notices = from_query(query, self.usual, self.choices)
-        wanted, remark, fault = linked, "", self.fault
+        wanted, remark = linked, ""
+        failures: list[tuple[Settings, BaseException]] = []
         with np.errstate(all="ignore"):
             if event is not None:
                 try:
@@ -98,34 +91,50 @@ class Lab:
                 except UnknownEventError:
                     raise
                 except (Exception, SystemExit) as error:
-                    fault = self._explained(error, linked, notices) or fault
-            for settings in dict.fromkeys([wanted, linked, linked.changed(pin=None), self.usual, Settings()]):
+                    failures.append(_expected(error, linked))
+            for left_out, settings in self._fallbacks(wanted, linked, query):
                 try:
-                    return {**self._drawn(settings, complete, remark, linked), "notices": notices, "fault": fault}
+                    frame = self._drawn(settings, complete, unseen, remark, linked)
                 except (Exception, SystemExit) as error:
-                    own_fault = self._explained(error, settings, notices)
-                    fault = fault or own_fault
-        raise cm.InputError(" ".join(notices))
+                    failures.append(_expected(error, settings))
+                    continue
+                if event is None and not complete:
+                    notices += idle_parts(query, settings, _kept_study(self, settings).unused)
+                refusal, fault = self._explained(failures, left_out)
+                return {**frame, "notices": notices + refusal, "fault": self.fault or fault}
+        raise failures[0][1]
 
-    def _explained(self, error: BaseException, settings: Settings, notices: list[str]) -> str:
-        """The fault, if the user's rule may have caused `error`. A refusal goes into `notices`; the rest are bugs."""
-        if self.own and OWN in (settings.method, settings.pin and settings.pin.method):
-            return fault_in(error, self.own.file)
-        if not isinstance(error, cm.InputError | ImportError):
-            raise error
-        if (notice := f"That cannot be shown: {_reason(error)}.") not in notices:
-            notices.append(notice)
-        return ""
+    def _fallbacks(self, wanted: Settings, linked: Settings, query: str) -> Iterator[tuple[str, Settings]]:
+        """Settings to try in turn, each with the one part of the link that it leaves out, if it does."""
+        yield "", wanted
+        if linked != wanted:
+            yield "", linked
+        yield from without_one_part(query, self.usual, self.choices)
+        yield "", self.usual
+        yield "", Settings()
 
-    def _drawn(self, settings: Settings, complete: bool, remark: str, before: Settings) -> dict[str, Any]:
-        study, state = self.study(settings), to_query(settings.bare)
+    def _explained(self, failures: list[tuple[Settings, BaseException]], left_out: str) -> tuple[list[str], str]:
+        """The notice on the first failure or, if that came from the user's rule, its fault."""
+        if not failures:
+            return [], ""
+        settings, error = failures[0]
+        if self.own and settings.uses_own:
+            fault = fault_in(error, self.own.file)
+            return [not_used(left_out, "your rule fails with it")] * bool(left_out), fault
+        return [not_used(left_out, _reason(error)) if left_out else f"That cannot be shown: {_reason(error)}."], ""
+
+    def _drawn(
+        self, settings: Settings, complete: bool, unseen: Collection[str], remark: str, before: Settings
+    ) -> dict[str, Any]:
+        study, state = _kept_study(self, settings), to_query(settings.bare)
         pin = settings.pin and _kept_study(self, settings.pin)
         # Another κ is another problem, over which the pinned curves would mislead.
         is_pin_drawn = pin and (settings.problem not in SHAPED or pin.settings.kappa == settings.kappa)
-        views = {name: _DRAWERS[name](study) for name in settings.views}
+        views = {name: _DRAWERS[name](study) for name in settings.views if name not in unseen}
         if remark and "poles" in views:
             views["poles"].note = remark
         ghosts = {name: _kept_view(pin, name) for name in views} if is_pin_drawn else {}
+        shown = {name: view.shown(ghosts.get(name), complete, state) for name, view in views.items()}
         return {
             "query": to_query(settings),
             "complete": complete,
@@ -139,13 +148,13 @@ class Lab:
                 "summary": f"Pinned: {pin.summary}." + " Its curves return at that κ." * (not is_pin_drawn),
                 "readings": _kept_readings(pin, complete),
             },
-            "views": [{"name": name, **view.shown(ghosts.get(name), complete, state)} for name, view in views.items()],
-            "has_more_views": len(views) < len(VIEWS),
+            "views": [{"name": name, **shown.get(name, {})} for name in settings.views],
+            "has_more_views": len(settings.views) < len(VIEWS),
             "script": study.script,
         }
 
 
-# A pin, and the setting that a drag began from, are asked for again with every frame.
+# A pin, and the setting that a drag began from, are asked for with every frame. A complete frame follows a quick one.
 _kept_study = functools.lru_cache(32)(Lab.study)
 _kept_readings = functools.lru_cache(32)(readings)
 
@@ -153,6 +162,13 @@ _kept_readings = functools.lru_cache(32)(readings)
 @functools.lru_cache(128)
 def _kept_view(study: Study, name: str) -> View:
     return _DRAWERS[name](study)
+
+
+def _expected(error: BaseException, settings: Settings) -> tuple[Settings, BaseException]:
+    """A refusal, or what the user's rule may have caused. Anything else is a bug, and is raised."""
+    if not (settings.uses_own or isinstance(error, cm.InputError | ImportError)):
+        raise error
+    return settings, error
 
 
 def _reason(error: BaseException) -> str:

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import ctrl_momentum as cm
-from ctrl_momentum.lab.frames import Lab, read_request
+from ctrl_momentum.lab.frames import Lab
 from ctrl_momentum.lab.given import Given
+from ctrl_momentum.lab.messages import read_request, reply
 from ctrl_momentum.lab.rules import Rule, fault_in, run_definition, typed_rule
 
 
@@ -36,9 +37,10 @@ class Site:
         except (Exception, SystemExit) as error:
             return Lab(self.lab.given, fault=fault_in(error))
 
-    def answer(self, request: str, code: str = "") -> str:
-        """A frame as JSON, with the editor's `code` as the user's own rule if they have run it."""
-        return json.dumps((self._with_rule(code) if code else self.lab).frame(*read_request(request)))
+    def answer(self, request: str) -> str:
+        """The reply to a request. Its `code` is the editor's, which is the user's own rule once they have run it."""
+        code = json.loads(request).get("code")
+        return reply(self._with_rule(code) if code else self.lab, read_request(request))
 
 
 def _given(folder: Path, kind: str, code: str, name: str, notes: list[str]) -> Given:

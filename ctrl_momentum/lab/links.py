@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import reprlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -25,7 +25,7 @@ def to_query(settings: Settings) -> str:
 def from_query(query: str, usual: Settings, choices: Choices) -> tuple[Settings, list[str]]:
     """The settings in a link, and a sentence on each part of it that was mended or left out."""
     complaints = ['The link has "&amp;", which was read as "&".'] * ("&amp;" in query)
-    pairs = parse_qsl(query.replace("&amp;", "&"), keep_blank_values=True)
+    pairs = _pairs(query)
     texts = dict(pairs)
     if len(set(pairs)) > len(texts):
         complaints.append("The link gives a setting twice, and the last value was used.")
@@ -34,13 +34,45 @@ def from_query(query: str, usual: Settings, choices: Choices) -> tuple[Settings,
         try:
             settings = settings.changed(**_read(name, text, usual, choices))
         except ValueError as error:
-            complaints.append(f"The link's {reprlib.repr(f'{name}={text}')} was not used: {error}.")
+            complaints.append(not_used(f"{name}={text}", str(error)))
     if settings.pin and settings.pin.problem != settings.problem:
         complaints.append("The link's pin was not used: it is on another problem.")
         settings = settings.changed(pin=None)
     if len(complaints) > _MOST_COMPLAINTS:
         complaints[_MOST_COMPLAINTS:] = [f"{len(complaints) - _MOST_COMPLAINTS} more parts were not used."]
     return settings, complaints
+
+
+def _pairs(query: str) -> list[tuple[str, str]]:
+    return parse_qsl(query.replace("&amp;", "&"), keep_blank_values=True)
+
+
+def not_used(part: str, reason: str) -> str:
+    return f"The link's {reprlib.repr(part)} was not used: {reason.rstrip('.')}."
+
+
+def idle_parts(query: str, settings: Settings, unused: Mapping[str, str]) -> list[str]:
+    """A sentence on each number of the link that was read into `settings`, but is `unused` there.
+
+    The page's own links give every setting, so in those a number that is still at its default says nothing.
+    """
+    is_own_link = query == to_query(settings)
+    return [
+        not_used(f"{name}={text}", unused[name])
+        for name, text in dict(_pairs(query)).items()
+        if name in unused
+        and _as_float(text) == getattr(settings, name)
+        and not (is_own_link and getattr(settings, name) == getattr(Settings, name))
+    ]
+
+
+def without_one_part(query: str, usual: Settings, choices: Choices) -> Iterator[tuple[str, Settings]]:
+    """Each part of a link, and the settings that the other parts give. Names, which change the most, come last."""
+    texts = dict(_pairs(query))
+    for name in ("pin", *BOUNDS, *choices):
+        if name in texts:
+            others = urlencode({other: text for other, text in texts.items() if other != name})
+            yield f"{name}={texts[name]}", from_query(others, usual, choices)[0]
 
 
 def _read(name: str, text: str, usual: Settings, choices: Choices) -> dict[str, Any]:
@@ -68,11 +100,15 @@ def _choice(text: str, choices: Collection[str]) -> str:
     return text
 
 
-def _number(text: str, low: float, high: float) -> float:
+def _as_float(text: str) -> float:
     try:
-        value = float(text)
+        return float(text)
     except ValueError:
-        value = math.nan
+        return math.nan
+
+
+def _number(text: str, low: float, high: float) -> float:
+    value = _as_float(text)
     is_whole = isinstance(low, int)
     if not low <= value <= high or (is_whole and not value.is_integer()):
         raise ValueError(f"give a {'whole ' * is_whole}number from {low:g} to {high:g}")

@@ -8,6 +8,7 @@ import numpy as np
 
 import ctrl_momentum as cm
 from ctrl_momentum.lab.drawing import SIZE, Axis, Box, Mark
+from ctrl_momentum.lab.rules import RULES, Rule
 from ctrl_momentum.lab.scenes import Scene
 from ctrl_momentum.lab.settings import OWN, Settings
 from ctrl_momentum.lab.study import Study
@@ -26,9 +27,9 @@ _ROWS_WITH_BATCHES, _FEWEST_ROWS, _FEW_UNKNOWNS = 25, 10, 3
 _MOST_CURVATURES = 5
 
 
-def _mapped(study: Study) -> cm.Method:
+def _mapped(study: Study) -> Rule:
     """Gradient descent is the bottom row of heavy ball's map."""
-    return cm.HeavyBall(1.0, 0.0) if study.settings.method == "gradient-descent" else study.method
+    return RULES["heavy-ball"] if study.settings.method == "gradient-descent" else study.rule
 
 
 def box_of(study: Study) -> Box:
@@ -38,7 +39,7 @@ def box_of(study: Study) -> Box:
         steps = Axis("step size s", 1e-3 * scale, 30 * scale, logarithmic=True)
     else:
         steps = Axis("step size s", 0, 4.2 * scale)
-    return Box(steps, Axis("momentum β", 0, 1) if _mapped(study).momentum_name() else Axis("", 0, 1, ticks=()))
+    return Box(steps, Axis("momentum β", 0, 1) if "beta" in _mapped(study).names else Axis("", 0, 1, ticks=()))
 
 
 def marker(study: Study) -> complex:
@@ -52,14 +53,14 @@ def speed_map(study: Study) -> View:
     box = box_of(study)
     if study.assessment.refusal or "step_size" not in study.rule.names:
         return View("Steps per digit", box, note="A map takes a linear rule with a step size.")
-    method, place, batch_size = _mapped(study), marker(study), study.options.get("batch_size")
+    place, batch_size = marker(study), study.options.get("batch_size")
     # The map is the same for every step size and momentum.
-    method = method.replace(**dict.fromkeys(filter(None, [method.step_name(), method.momentum_name()]), 0.5))
-    case = method, study.scene, study.settings.delay, batch_size, box
+    rule = _mapped(study)
+    extra, delay = study.settings.extra if rule.extra else 0.0, study.settings.delay
     view = View("Steps per digit: click to set", box, key=[*_KEY], action="click", shape="map")
     view.marks = [box.dots(place.real, place.imag, style) for style in ("halo", "setting")]
-    view.late = lambda: (_kept_bands if study.settings.method != OWN else _bands)(*case)
-    view.late_key = repr((method, id(study.rule) * (study.settings.method == OWN), study.scene.description, case[2:]))
+    view.late = lambda: _bands(rule, extra, study.scene, delay, batch_size, box)
+    view.late_key = repr((str(rule.template), rule.definition, extra, study.scene.description, delay, batch_size))
     if batch_size:
         view.note = f"Grey is unstable in mean square with batches of {batch_size}. The colours are the full batch's."
     return view
@@ -71,12 +72,14 @@ def clicked(study: Study, point: complex) -> Settings:
         return settings
     if settings.method == "gradient-descent":
         settings = settings.changed(method="heavy-ball")
-    beta = round(point.imag, 3) if _mapped(study).momentum_name() else settings.beta
+    beta = round(point.imag, 3) if "beta" in _mapped(study).names else settings.beta
     return settings.changed(step_size=float(f"{point.real:.4g}"), beta=beta)
 
 
-def _bands(method: cm.Method, scene: Scene, delay: int, batch_size: int | None, box: Box) -> list[Mark]:
+@functools.lru_cache(64)
+def _bands(rule: Rule, extra: float, scene: Scene, delay: int, batch_size: int | None, box: Box) -> list[Mark]:
     """A filled path for each band, made of one rectangle for each stretch of a row."""
+    method = rule.method(Settings(extra=extra))
     momentum, rows = method.momentum_name(), _ROWS
     if batch_size:
         rows = _ROWS_WITH_BATCHES if len(scene.start) <= _FEW_UNKNOWNS else _FEWEST_ROWS
@@ -99,7 +102,3 @@ def _bands(method: cm.Method, scene: Scene, delay: int, batch_size: int | None, 
             paths[band] += f"M{left} {row * height}h{length}v{height}h-{length}z"
             left += length
     return [(path, style) for path, (style, _) in zip(paths, _KEY, strict=True)]
-
-
-# A user's own method may hold arrays, which cannot be a key.
-_kept_bands = functools.lru_cache(64)(_bands)

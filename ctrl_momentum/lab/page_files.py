@@ -4,7 +4,7 @@ from importlib.resources import files
 
 _FOLDER = files("ctrl_momentum.lab") / "page"
 #: The modules that every home shares, each after those that it imports.
-SHARED_MODULES = ("dom.js", "plots.js", "controls.js", "layout.js", "requests.js", "app.js")
+SHARED_MODULES = ("dom.js", "plots.js", "controls.js", "layout.js", "requests.js", "calls.js", "app.js")
 
 
 def text_of(name: str) -> str:

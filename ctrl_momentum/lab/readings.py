@@ -38,7 +38,7 @@ def readings(study: Study, complete: bool) -> list[str | None]:
     has_margins = complete or study.has_quick_margins
     return [
         _read(lambda: _shown(assessment.predicted_rate), complete or not study.is_noisy),
-        _read(lambda: _shown(study.observed_rate), complete),
+        _read(lambda: _shown(assessment.observed_rate), complete),
         _read(lambda: _certified(assessment.certificate), complete),
         _read(lambda: _shown(assessment.gain_margin, "×"), has_margins),
         _read(lambda: _shown(assessment.phase_margin, "°"), has_margins),

@@ -1,134 +1,149 @@
-"""Serve the lab from this machine. The server keeps nothing for a tab, and runs no code and opens no path for one."""
+"""Serve the lab from this machine. The server keeps nothing for a tab, and runs no code and opens no path for one.
 
+Frames travel on a WebSocket, since an HTTP request costs a browser about as much as a frame's mathematics.
+"""
+
+import asyncio
 import contextlib
 import errno
 import gc
-import json
 import socket
-import sys
 import threading
 import webbrowser
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import TCPServer
-from typing import Any
+
+from threadpoolctl import threadpool_limits
+from tornado import httpserver, ioloop, web, websocket
 
 import ctrl_momentum as cm
 from ctrl_momentum.lab.events import UnknownEventError
-from ctrl_momentum.lab.frames import Lab, read_request
+from ctrl_momentum.lab.frames import Lab
+from ctrl_momentum.lab.messages import RULE_SAVED, read_request, reply
 from ctrl_momentum.lab.page_files import page_files
+from ctrl_momentum.lab.slow_lane import SlowLane
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 # A request holds a link and an event, which come to a few hundred bytes.
 _LONGEST_REQUEST = 65_536
-_IDLE_SECONDS = 120
-# Slow figures on another thread hand the interpreter back after this many seconds.
-_SWITCH_INTERVAL = 1e-4
+# A saved rule is on the page before its author has changed windows.
+_WATCH_MS = 250
+# The connection of a device that has left the room is closed after about this many seconds.
+_PING_SECONDS = 30
 
 
-class _Server(ThreadingHTTPServer):
-    # A class opens the link all at once.
-    request_queue_size = 128
+@dataclass(frozen=True)
+class _Shared:
+    """What all connections have in common. `hosts` are the names, with the port, that the lab answers to."""
 
-    def __init__(self, host: str, port: int, current_lab: Callable[[], Lab]) -> None:
-        super().__init__((host, port), _Handler)
-        self.current_lab, self.files, self.slow_work = current_lab, page_files("served.js"), threading.Lock()
-        names = {host.lower(), *["127.0.0.1", "localhost"] * (host in ("127.0.0.1", "localhost"))}
-        port = self.server_address[1]
-        self.hosts = {name if port == 80 else f"{name}:{port}" for name in names}
-
-    def server_bind(self) -> None:
-        # The usual one also looks up the machine's name, which can take seconds offline.
-        TCPServer.server_bind(self)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A tab that is closed while its frame is on the way is nothing to report."""
-        if not isinstance(sys.exception(), ConnectionError | TimeoutError):
-            super().handle_error(request, client_address)
+    current_lab: Callable[[], Lab]
+    hosts: list[str]
+    slow_lane: SlowLane
+    files: dict[str, bytes] = field(default_factory=lambda: page_files("served.js"))
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    timeout = _IDLE_SECONDS
-    # Room for a whole frame, so that it leaves with its headers in one write.
-    wbufsize = 2**18
+class _Guarded(web.RequestHandler):
+    def initialize(self, shared: _Shared) -> None:
+        self.shared = shared
 
-    def do_GET(self) -> None:
-        name = self.path.partition("?")[0].removeprefix("/") or "index.html"
-        if not self._is_ours():
-            self.send_error(HTTPStatus.FORBIDDEN)
-        elif name in self.server.files:
-            self._send(self.server.files[name], _TYPES[name.rpartition(".")[2]])
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
+    def prepare(self) -> None:
+        """Refuse a request that names another server, or comes from another site's page."""
+        host = self.request.headers.get("Host", "").lower()
+        origin = self.request.headers.get("Origin", f"http://{host}").lower()
+        if host not in self.shared.hosts or origin != f"http://{host}":
+            self.set_status(HTTPStatus.FORBIDDEN)
+            self.set_header("Content-Type", "text/plain; charset=utf-8")
+            self.finish(f"This lab answers only at http://{self.shared.hosts[0]}/. Its --host option sets that name.")
 
-    def do_POST(self) -> None:
-        length = self.headers.get("Content-Length", "")
-        if not self._is_ours():
-            self.send_error(HTTPStatus.FORBIDDEN)
-        elif self.path != "/frame":
-            self.send_error(HTTPStatus.NOT_FOUND)
-        elif not (length.isdecimal() and len(length) < 10 and int(length) <= _LONGEST_REQUEST):
-            self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        else:
-            self._send_frame(self.rfile.read(int(length)))
 
-    def _send_frame(self, body: bytes) -> None:
+class _Files(_Guarded):
+    def get(self, name: str) -> None:
+        name = name or "index.html"
+        if name not in self.shared.files:
+            raise web.HTTPError(HTTPStatus.NOT_FOUND)
+        self.set_header("Content-Type", f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8")
+        self.set_header("Cache-Control", "no-store")
+        self.set_header("X-Content-Type-Options", "nosniff")
+        self.write(self.shared.files[name])
+
+
+class _Frames(_Guarded, websocket.WebSocketHandler):
+    watch: ioloop.PeriodicCallback | None = None
+
+    def open(self, *args: str, **kwargs: str) -> None:
+        self.set_nodelay(True)
+        self.announced = self.shared.current_lab()
+        self.watch = ioloop.PeriodicCallback(self._announce_edit, _WATCH_MS)
+        self.watch.start()
+
+    def on_close(self) -> None:
+        if self.watch:
+            self.watch.stop()
+
+    def _announce_edit(self) -> None:
+        if (lab := self.shared.current_lab()) is not self.announced:
+            self.announced = lab
+            self._send(RULE_SAVED)
+
+    def on_message(self, message: str | bytes) -> None:
         try:
-            query, event, complete = read_request(body)
-            # One at a time, so that a class's slow figures cannot crowd out its sliders.
-            with self.server.slow_work if complete else contextlib.nullcontext():
-                frame = self.server.current_lab().frame(query, event, complete)
-        except UnknownEventError:
-            self.send_error(HTTPStatus.BAD_REQUEST)
-        except Exception:
-            self.send_error(HTTPStatus.INTERNAL_SERVER_ERROR)
-            self.wfile.flush()
-            raise
+            request = read_request(message)
+        except UnknownEventError as error:
+            self.close(reason=str(error))
+            return
+        lab, slow_lane = self.shared.current_lab(), self.shared.slow_lane
+        if request.complete:
+            slow_lane.start(lambda: reply(lab, request)).add_done_callback(lambda done: self._send(done.result()))
         else:
-            self._send(json.dumps(frame).encode(), "application/json")
+            slow_lane.give_way()
+            self._send(reply(lab, request))
 
-    def _is_ours(self) -> bool:
-        """Whether the request names this server, and comes from no other site's page."""
-        host = self.headers.get("Host", "").lower()
-        return host in self.server.hosts and self.headers.get("Origin", f"http://{host}").lower() == f"http://{host}"
-
-    def _send(self, content: bytes, kind: str) -> None:
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", f"{kind}; charset=utf-8")
-        self.send_header("Content-Length", str(len(content)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """A drag makes sixty requests a second, so none is logged."""
+    def _send(self, text: str) -> None:
+        """A tab that is closed while its frame is on the way is nothing to report."""
+        with contextlib.suppress(websocket.WebSocketClosedError):
+            self.write_message(text).add_done_callback(asyncio.Future.exception)
 
 
 def serve(current_lab: Callable[[], Lab], host: str, port: int, browse: bool, ready: Callable[[str], None]) -> None:
     """Run until interrupted. `ready` is told the URL once the lab answers there."""
+    with (
+        _listening(host, port) as listener,
+        contextlib.closing(asyncio.new_event_loop()) as loop,
+        contextlib.closing(SlowLane(loop)) as slow_lane,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        listener.setblocking(False)
+        port = listener.getsockname()[1]
+        names = [host.lower(), *["127.0.0.1", "localhost"] * (host.lower() in ("127.0.0.1", "localhost"))]
+        shared = _Shared(current_lab, [name if port == 80 else f"{name}:{port}" for name in names], slow_lane)
+        application = web.Application(
+            [("/frames", _Frames, {"shared": shared}), ("/(.*)", _Files, {"shared": shared})],
+            websocket_max_message_size=_LONGEST_REQUEST,
+            websocket_ping_interval=_PING_SECONDS,
+            log_function=lambda handler: None,
+        )
+        loop.call_soon(lambda: httpserver.HTTPServer(application, max_body_size=_LONGEST_REQUEST).add_socket(listener))
+        _warm_up(current_lab())
+        ready(url := f"http://{host}:{port}/")
+        if browse:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        # Under asyncio.run, Ctrl-C would not reach an endless loop in the user's rule.
+        loop.run_forever()
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    advice = "give an IPv4 address or a name of this machine"
     try:
-        if socket.gethostbyname(host) == "0.0.0.0":
+        if (address := socket.gethostbyname(host)) == "0.0.0.0":
             raise cm.InputError(f"--host is {host!r}; give the name or address that the audience will type")
-        server = _Server(host, port, current_lab)
+        return socket.create_server((address, port))
     except UnicodeError:
-        raise cm.InputError(f"--host is {host!r}; give an IPv4 address or a name of this machine") from None
+        raise cm.InputError(f"--host is {host!r}; {advice}") from None
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise cm.InputError(f"port {port} is in use; stop what holds it, or pass another with --port") from None
-        raise cm.InputError(
-            f"cannot listen on {host}:{port}: {error.strerror}; give an IPv4 address or a name of this machine"
-        ) from None
-    with server, contextlib.suppress(KeyboardInterrupt):
-        _warm_up(current_lab())
-        ready(url := f"http://{host}:{server.server_address[1]}/")
-        if browse:
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        server.serve_forever()
+        raise cm.InputError(f"cannot listen on {host}:{port}: {error.strerror}; {advice}") from None
 
 
 def _warm_up(lab: Lab) -> None:
@@ -137,4 +152,5 @@ def _warm_up(lab: Lab) -> None:
     Lab().frame("preset=mini-batches", complete=True)
     # The libraries' objects would otherwise make each full collection a visible pause.
     gc.freeze()
-    sys.setswitchinterval(_SWITCH_INTERVAL)
+    # After even a tiny product, BLAS's threads spin for a tenth of a second on the cores that the browser paints with.
+    threadpool_limits(1)

@@ -55,6 +55,11 @@ class Settings:
         return self.changed(**{role: getattr(method, name) for role, name in roles.items() if name})
 
     @property
+    def uses_own(self) -> bool:
+        """Whether showing this runs the user's rule."""
+        return OWN in (self.method, self.pin and self.pin.method)
+
+    @property
     def bare(self) -> "Settings":
         """What the numbers depend on: these settings without the pin and the choice of views."""
         return dataclasses.replace(self, views=VIEWS, pin=None)

@@ -1,6 +1,5 @@
 """One setting on its scene: the assessment that every curve, number and word is read from."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,6 +41,20 @@ class Study:
     @property
     def has_rows(self) -> bool:
         return hasattr(self._usual_scene.problem, "samples")
+
+    @cached_property
+    def unused(self) -> dict[str, str]:
+        """The settings that have no effect with this method and problem, each with the reason."""
+        roles = {"step_size": "step size", "beta": "momentum", "extra": "third parameter"}
+        kind, names = type(self.rule.template).__name__, self.rule.names
+        reasons = {name: f"{kind} has no {role}" for name, role in roles.items() if name not in names}
+        if self.settings.problem not in SHAPED:
+            reasons["kappa"] = "this problem's curvatures are fixed"
+        if not self.has_rows:
+            reasons["batch_size"] = "this problem has no rows"
+        if len(self._usual_scene.start) == 1:
+            reasons["x2"] = "this problem has one unknown"
+        return reasons
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -103,14 +116,6 @@ class Study:
         except cm.InputError:
             return None
         return measured if measured.is_linear else None
-
-    @property
-    def observed_rate(self) -> float:
-        """Where the model is only local, what a run shows on its way in is no rate of the minimiser's."""
-        assessment = self.assessment
-        is_exact = self.scene.problem.quadratic and not assessment.refusal
-        has_no_model_to_match = assessment.agrees is None and assessment.observed_rate <= 1
-        return assessment.observed_rate if is_exact or assessment.agrees or has_no_model_to_match else math.nan
 
     @property
     def summary(self) -> str:

@@ -1,13 +1,13 @@
 """The lab in a notebook."""
 
-import json
 import re
 from typing import Any
 
 import ctrl_momentum as cm
 from ctrl_momentum.checks import import_extra
-from ctrl_momentum.lab.frames import Lab, read_request
+from ctrl_momentum.lab.frames import Lab
 from ctrl_momentum.lab.given import Given, spelt_out
+from ctrl_momentum.lab.messages import read_request, reply
 from ctrl_momentum.lab.page_files import SHARED_MODULES, text_of
 from ctrl_momentum.lab.rules import Rule
 
@@ -30,11 +30,8 @@ def lab_widget(method: cm.Method | None = None, problem: cm.Problem | None = Non
     if trouble := first["fault"] or " ".join(first["notices"]):
         raise cm.InputError(f"the lab cannot show {method or 'heavy ball'} on this problem: {trouble}")
 
-    def answer(widget: Any, message: dict[str, Any], buffers: Any) -> None:
-        try:
-            widget.send({"id": message["id"], "frame": json.dumps(lab.frame(*read_request(message["request"])))})
-        except Exception as error:
-            widget.send({"id": message["id"], "error": f"{type(error).__name__}: {error}"})
+    def answer(widget: Any, request: str, buffers: Any) -> None:
+        widget.send(reply(lab, read_request(request)))
 
     members = {"_esm": _one_module(), "_css": text_of("lab.css"), "query": traitlets.Unicode().tag(sync=True)}
     widget = type("LabWidget", (anywidget.AnyWidget,), members)(query=first["query"])

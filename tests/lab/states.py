@@ -34,6 +34,18 @@ PROBLEMS = {
     "game": (0.1, -1.5, 0),
 }
 STARTS = {"rosenbrock": [-1.2, 1], "double-well": [1.8], "cycle-trap": [3.3], "game": [0.5, 0.5], "file": None}
+#: A user's file, whose rule is gradient descent with its step multiplied by `gain`.
+RULE_FILE = """
+from dataclasses import dataclass
+import ctrl_momentum as cm
+
+@dataclass(frozen=True)
+class Mine(cm.Method):
+    lr: float
+
+    def update(self, state, gradient):
+        return (state[0] - {gain} * self.lr * gradient(state[0]),)
+"""
 
 
 def regression(kappa):
@@ -63,6 +75,17 @@ def seeded_state(seed):
 def link_to(state, seed):
     """The numbers do not depend on the views, so most states show only one."""
     return urlencode(state) + "&views=error" * bool(seed % 10)
+
+
+def idle_keys(state):
+    """The settings that this state's method and problem do not have."""
+    has = {
+        "beta": state["method"] not in ("gradient-descent", "extragradient", "optimistic-gradient"),
+        "extra": state["method"] in ("general-momentum", "quasi-hyperbolic", "pid", "clipped-momentum"),
+        "kappa": state["problem"] in ("valley", "regression", "game"),
+        "batch_size": state["problem"] in ("regression", "file"),
+    }
+    return [name for name, is_had in has.items() if not is_had]
 
 
 def by_the_api(state, data_file):
@@ -102,12 +125,11 @@ def assert_reads_as(readings, assessment):
     """To the four digits on show, and to the round-off that is left of a run that has converged."""
     figures = {
         "Local rate": assessment.predicted_rate,
+        "Observed rate": assessment.observed_rate,
         "Gain margin": assessment.gain_margin,
         "Phase margin": assessment.phase_margin,
         "Delay margin": assessment.delay_margin,
         "Final distance": assessment.run.errors[-1],
     }
-    if readings["Observed rate"] != "–" or assessment.agrees:
-        figures["Observed rate"] = assessment.observed_rate
     shown = {name: as_number(readings[name]) for name in figures}
     assert shown == pytest.approx(figures, rel=5.1e-4, abs=1e-13, nan_ok=True), (assessment.method, shown, figures)

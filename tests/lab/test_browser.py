@@ -1,6 +1,8 @@
 """The page in Chromium, on the local server and as an exported site."""
 
 import json
+import os
+import re
 from urllib.parse import quote, urlsplit
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 
 import ctrl_momentum as cm
 from ctrl_momentum.lab.readings import LEFT_OUT
+from ctrl_momentum.lab.settings import VIEWS
 from tests.lab import states
 from tests.lab.conftest import DATA_NAME
 from tests.lab.driving import PHONE, Tab, running_lab
@@ -65,8 +68,10 @@ def test_seeded_states_read_the_same_on_both_pages_in_their_scripts_and_in_the_a
         for tab, count in zip(tabs, counts, strict=True):
             tab.settle(count)
             shown = tab.page.evaluate(ALL_THAT_IS_SHOWN)
-            verdict = shown["sentence"], shown["tone"], shown["notices"]
-            assert verdict == (expected.headline, TONES[expected.stable], ""), (seed, tab is site_tab)
+            verdict = shown["sentence"], shown["tone"]
+            assert verdict == (expected.headline, TONES[expected.stable]), (seed, tab is site_tab)
+            named = re.sub(r"The link's '(\w+)=[^']*' was not used: [^.]*\.", r"\1", shown["notices"])
+            assert named.split() == states.idle_keys(state)
             states.assert_reads_as(shown["readings"], expected)
             scripts[shown["script"]] = shown["readings"]
             certified = shown["readings"]["Certified rate"]
@@ -204,15 +209,56 @@ def test_a_burst_of_moves_skips_frames_and_marks_the_slow_figures_stale(open_tab
     assert_shows(tab, cm.HeavyBall(1, 0.5))
 
 
-def test_a_restart_of_the_server_loses_nothing(chromium):
-    with running_lab() as url:
-        tab = Tab(chromium, f"{url}?beta=0.5&pin=beta%3D0.3")
+def test_views_off_the_screen_are_stale_during_a_move_and_then_catch_up(open_tab):
+    tab = open_tab()
+    curve = tab.page.locator("[data-view=iterate] path.run")
+    before = curve.get_attribute("d")
+    with tab.changing() as page:
+        stale = page.evaluate(
+            """async () => {
+              const lab = document.querySelector(".cm-lab"), slider = lab.querySelector("[name=beta]")
+              await new Promise((done) => requestAnimationFrame(() => setTimeout(done, 50)))
+              slider.value = 0.3
+              slider.dispatchEvent(new Event("input"))
+              await new Promise((done) => new MutationObserver(done).observe(lab, { attributes: true }))
+              return [...lab.querySelectorAll("figure.stale")].map((figure) => figure.dataset.view)
+            }"""
+        )
+    below = [view for view in VIEWS if page.locator(f"[data-view={view}]").bounding_box()["y"] > 768]
+    assert (stale, "diagram" in below, page.locator(".stale").count()) == (below, True, 0)
+    assert curve.get_attribute("d") != before
+
+
+def test_the_views_follow_a_saved_rule_and_a_restart_of_the_server_loses_nothing(chromium, tmp_path):
+    file, arguments = tmp_path / "rules.py", ("--method", "rules.py:Mine", "--lr", 0.5, "--host", "localhost")
+
+    def save(gain, time):
+        draft = file.with_name("draft")
+        draft.write_text(states.RULE_FILE.format(gain=gain))
+        os.utime(draft, (time, time))
+        draft.replace(file)
+
+    save(1, time=1)
+    with running_lab(*arguments, cwd=tmp_path) as url:
+        tab = Tab(chromium, url)
+        copied = states.by_the_script(tab.page.evaluate(ALL_THAT_IS_SHOWN)["script"])
+        assert (urlsplit(url).hostname, tab.readings()["Local rate"], copied.predicted_rate) == (
+            "localhost",
+            "0.98",
+            0.98,
+        )
+        for time, (gain, fault) in enumerate([(2, ""), ("gain", "line 10: NameError"), ("(", "SyntaxError"), (2, "")]):
+            with tab.changing():
+                save(gain, time + 2)
+            assert (tab.readings()["Local rate"], bool(tab.text("fault"))) == ("0.96", bool(fault))
+            assert fault in tab.text("fault")
+        tab.settle(tab.follow("method=heavy-ball&step_size=1&beta=0.5&pin=method%3Dnesterov%26beta%3D0.3"))
     tab.page.press("[name=beta]", "ArrowRight")
     tab.wait_until("lab.textContent.includes('The server does not answer')")
-    with tab.changing(), running_lab(port=urlsplit(url).port):
+    with tab.changing(), running_lab(*arguments, port=urlsplit(url).port, cwd=tmp_path):
         tab.wait_until("lab.dataset.query.includes('beta=0.505') && lab.dataset.complete == 'true'")
-    assert_shows(tab, cm.HeavyBall(1, 0.505))
-    assert ("beta=0.3" in tab.text("pin-summary"), tab.text("status")) == (True, "")
+        assert_shows(tab, cm.HeavyBall(1, 0.505))
+        assert ("beta=0.3" in tab.text("pin-summary"), tab.text("status")) == (True, "")
     tab.close()
 
 
@@ -275,6 +321,11 @@ def test_a_linked_rule_waits_for_a_click_errors_show_beside_it_and_an_endless_lo
     ]:
         run_rule(tab, code)
         assert fault in page.locator(".editor .fault").text_content()
+        assert_shows(tab, cm.OptimisticGradient(0.3))
+    with tab.changing():
+        page.press("[name=delay]", "ArrowRight")
+    assert_shows(tab, cm.OptimisticGradient(0.3), delay=1)
+    assert ("NameError" in tab.text("fault"), "rule=states" in tab.link) == (True, True)
 
     page.fill("textarea", "while True:\n    pass")
     page.click(".run-rule")
@@ -282,7 +333,7 @@ def test_a_linked_rule_waits_for_a_click_errors_show_beside_it_and_an_endless_lo
         page.click(".stop-rule")
     with tab.changing():
         page.press("[name=beta]", "ArrowLeft")
-    assert_shows(tab, cm.HeavyBall(0.3, 0.795))
+    assert_shows(tab, cm.HeavyBall(0.3, 0.795), delay=1)
 
 
 def test_the_widget_shows_the_users_method_and_keeps_its_state_in_the_kernel(chromium):

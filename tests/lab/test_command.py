@@ -1,69 +1,86 @@
 """`ctrl-momentum lab`: its server, and its export."""
 
+import asyncio
+import contextlib
 import http.client
 import json
-import os
 import socket
+import sys
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
+from tornado.httpclient import HTTPClientError, HTTPRequest
+from tornado.websocket import websocket_connect
 
 import ctrl_momentum as cm
+from ctrl_momentum.lab import slow_lane
 from tests.lab import states
 from tests.lab.conftest import DATA_NAME
-from tests.lab.driving import running_lab
 from tests.processes import run_python
 from tests.test_optional_packages import ONLY_NUMPY
 
 pytestmark = pytest.mark.xdist_group("lab")
-RULE = """
-from dataclasses import dataclass
-import ctrl_momentum as cm
-
-@dataclass(frozen=True)
-class Mine(cm.Method):
-    lr: float
-
-    def update(self, state, gradient):
-        return (state[0] - {gain} * self.lr * gradient(state[0]),)
-"""
 
 
-def request(url, path="/frame", body=None, **headers):
-    connection = http.client.HTTPConnection(urlsplit(url).netloc)
-    try:
-        connection.request("GET" if body is None else "POST", path, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read()
-    finally:
+def status_of(url, path="/", **headers):
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse().status
+
+
+def exchange(url, text, **headers):
+    """The server's reply to one message, or None if it hangs up."""
+
+    async def once():
+        connection = await websocket_connect(HTTPRequest(f"ws://{urlsplit(url).netloc}/frames", headers=headers))
+        await connection.write_message(text)
+        answer = await connection.read_message()
         connection.close()
+        while answer and await connection.read_message():
+            pass
+        return answer and json.loads(answer)
+
+    return asyncio.run(once())
 
 
 def frame(url, query="", **more):
-    return json.loads(request(url, body=json.dumps({"query": query, **more}))[1])
+    return exchange(url, json.dumps({"id": "a", "query": query, **more}))["frame"]
 
 
 def test_the_server_answers_only_to_its_own_name_and_page(served):
-    own, body = urlsplit(served).netloc, '{"query": ""}'
-    assert request(served, body=body, Origin=f"http://{own}")[0] == 200
-    assert request(served, body=body, Origin="http://other.invalid")[0] == 403
-    assert request(served, body=body, Origin="null")[0] == 403
-    assert request(served, body=body, Host="other.invalid")[0] == 403
-    assert request(served, "/", Host="other.invalid")[0] == 403
+    text = '{"id": "a", "query": ""}'
+    assert exchange(served, text, Origin=served.rstrip("/"))["frame"]
+    for headers in {"Origin": "http://other.invalid"}, {"Origin": "null"}, {"Host": "other.invalid"}:
+        assert status_of(served, **headers) == 403
+        with pytest.raises(HTTPClientError, match="403"):
+            exchange(served, text, **headers)
 
 
 def test_the_server_opens_no_path_and_runs_no_code_for_a_browser(served, tmp_path):
-    assert {request(served, path)[0] for path in ("/../server.py", "/log", "/worker.js")} == {404}
+    assert {status_of(served, path) for path in ("/../server.py", "/log", "/worker.js")} == {404}
     code = f"open({str(tmp_path / 'ran')!r}, 'w')"
     answer = frame(served, f"method=own&rule={code}", code=code, event={"type": "rule", "edited": True, "code": code})
     assert ("method=heavy-ball" in answer["query"], list(tmp_path.iterdir())) == (True, [])
 
 
-@pytest.mark.parametrize(
-    "body", ["", "[]", '{"query": 1}', '{"query": "", "event": {"type": "set", "name": "beta", "value": NaN}}']
-)
-def test_a_malformed_request_is_refused(served, body):
-    assert request(served, body=body)[0] == 400
+def test_a_malformed_request_is_refused(served):
+    for text in "", "[]", '{"id": "a", "query": 1}', '{"id": "a", "query": "", "unseen": 1}':
+        assert exchange(served, text) is None
+    text = '{"id": "a", "query": "", "event": {"type": "set", "name": "beta", "value": NaN}}'
+    assert "must be finite" in exchange(served, text)["error"]
+
+
+def test_slow_work_rests_for_a_quick_frame_and_then_goes_on(monkeypatch):
+    rests = []
+    monkeypatch.setattr(slow_lane, "time", SimpleNamespace(monotonic=lambda: 1.0, sleep=rests.append))
+    monkeypatch.setattr(sys, "setswitchinterval", lambda seconds: None)
+    with contextlib.closing(asyncio.new_event_loop()) as loop, contextlib.closing(slow_lane.SlowLane(loop)) as lane:
+        assert (loop.run_until_complete(lane.start(lambda: "done")), rests) == ("done", [])
+        # The second quick frame comes before the slow work has had its turn.
+        for _ in range(2):
+            lane.give_way()
+            assert (loop.run_until_complete(lane.start(lambda: "done")), len(rests)) == ("done", 1)
 
 
 def test_a_file_is_shown_by_its_name_curvatures_and_notes_and_its_script_runs_from_anywhere(served, data_file):
@@ -74,23 +91,6 @@ def test_a_file_is_shown_by_its_name_curvatures_and_notes_and_its_script_runs_fr
     assert states.by_the_script(shown["script"]).headline == shown["sentence"]
 
 
-def test_a_rule_from_a_file_follows_its_edits_and_shows_its_errors(tmp_path):
-    file = tmp_path / "rules.py"
-
-    def save(gain, time):
-        file.write_text(RULE.format(gain=gain))
-        os.utime(file, (time, time))
-
-    save(1, time=1)
-    with running_lab("--method", "rules.py:Mine", "--lr", 0.5, cwd=tmp_path) as url:
-        first = frame(url)
-        assert (first["readings"][0], states.by_the_script(first["script"]).predicted_rate) == ("0.98", 0.98)
-        save(2, time=2)
-        assert frame(url, first["query"])["readings"][0] == "0.96"
-        save("gain", time=3)
-        assert "line 10: NameError" in frame(url, first["query"])["fault"]
-
-
 def test_a_port_in_use_is_named(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         status, _, err = cli("lab", "--no-browser", "--port", taken.getsockname()[1])
@@ -98,7 +98,7 @@ def test_a_port_in_use_is_named(cli):
 
 
 def test_an_export_names_a_pinned_runtime_and_carries_the_users_rule_and_classifier(cli, tmp_path):
-    (tmp_path / "rules.py").write_text(RULE.format(gain=1))
+    (tmp_path / "rules.py").write_text(states.RULE_FILE.format(gain=1))
     (tmp_path / "kinds.csv").write_text("a,y\n1,p\n-2,q\n1,r\n2,q\n-1,p\n-3,r\n")
     site, rule = tmp_path / "site", f"{tmp_path / 'rules.py'}:Mine"
     data = "--data", tmp_path / "kinds.csv", "--target", "y"
@@ -112,10 +112,10 @@ import shutil
 shutil.unpack_archive({str(site / "package.zip")!r}, folder := {str(tmp_path / "unpacked")!r})
 sys.path.insert(0, folder)
 from ctrl_momentum.lab.in_browser import Site
-print(Site(folder).answer('{{"query": "", "complete": true}}'))"""
+print(Site(folder).answer('{{"id": "a", "query": "", "complete": true}}'))"""
     status, out, err = run_python("-c", program)
     assert (status, err) == (0, b"")
-    live = json.loads(out)
+    live = json.loads(out)["frame"]
     assert [live[name] for name in ("sentence", "about", "script")] == [
         first[name] for name in ("sentence", "about", "script")
     ]

@@ -78,6 +78,41 @@ def test_a_part_of_a_link_that_cannot_be_used_is_named(part):
     assert part.replace("%3D", "=") in frame["notices"][0]
 
 
+@pytest.mark.parametrize(
+    ("query", "part"),
+    [
+        ("method=gradient-descent", "beta=0.8"),
+        ("preset=ringing", "extra=0.3"),
+        ("problem=rosenbrock&step_size=0.001", "kappa=9"),
+        ("problem=valley", "batch_size=4"),
+        ("problem=cycle-trap&step_size=0.01", "x2=3"),
+    ],
+)
+def test_a_part_of_a_link_that_has_no_effect_in_its_state_is_named(query, part):
+    (notice,) = LAB.frame(f"{query}&{part}")["notices"]
+    assert f"'{part}' was not used" in notice
+    assert LAB.frame(LAB.frame(query)["query"])["notices"] == []
+
+
+def test_an_idle_number_that_was_edited_into_the_pages_own_link_is_named():
+    (notice,) = LAB.frame(LAB.frame()["query"].replace("batch_size=0", "batch_size=4"))["notices"]
+    assert "'batch_size=4' was not used: this problem has no rows" in notice
+
+
+@pytest.mark.parametrize(
+    ("query", "part", "reason"),
+    [
+        ("preset=saturation", "extra=0", "limit is 0"),
+        ("preset=adam&kappa=9", "beta=1.05", "beta1 is 1.05"),
+        ("preset=ringing", "pin=method%3Dadam%26beta%3D1", "beta1 is 1"),
+    ],
+)
+def test_a_value_that_the_method_refuses_is_named_and_the_rest_of_the_link_holds(query, part, reason):
+    frame = LAB.frame(f"{query}&{part}")
+    (notice,) = frame["notices"]
+    assert (frame["query"], part[:4] in notice, reason in notice) == (LAB.frame(query)["query"], True, True)
+
+
 def test_a_link_with_escaped_ampersands_opens_its_own_state_and_says_so():
     frame = LAB.frame("beta=0.5&amp;delay=1")
     assert (settings(frame)["delay"], "&amp;" in frame["notices"][0]) == ("1", True)

@@ -30,14 +30,20 @@ function showReadings(list, frame) {
 /** `ask` turns a request into a frame, and `remember` is told the query after each change. */
 export function mount(root, { query, ask, remember }) {
   const parts = createLayout(root);
-  const requests = createRequests(query, ask, show, fail);
-  const showViews = createPlots(parts.views, requests);
+  const requests = createRequests(query, askForSeen, show, fail);
+  const plots = createPlots(parts.views, requests);
   let script = "";
   let count = 0;
 
+  /** While something is being moved, views that are off the screen wait for the slow figures. */
+  function askForSeen(request) {
+    const isMove = request.event?.type === "drag" || typeof request.event?.value === "number";
+    return ask(isMove ? { ...request, unseen: [...plots.unseen] } : request);
+  }
+
   function show(frame, moved = [], event = undefined) {
     showControls(parts.controls, frame.controls, requests.send, moved);
-    showViews(frame.views);
+    plots.show(frame.views);
     showReadings(parts.readings, frame);
     setText(parts.sentence, frame.sentence);
     setAttributes(parts.sentence, { "data-tone": frame.tone });
@@ -46,7 +52,7 @@ export function mount(root, { query, ask, remember }) {
     setText(parts.about, frame.about);
     setText(parts["pin-summary"], frame.pin?.summary ?? "");
     setText(parts.pin, frame.pin ? "Unpin" : "Pin to compare");
-    parts["all-views"].hidden = !frame.has_more_views;
+    parts["all-views"].toggleAttribute("hidden", !frame.has_more_views);
     script = frame.script;
     count += 1;
     Object.assign(root.dataset, { frames: count, complete: frame.complete, query: frame.query });
@@ -72,5 +78,5 @@ export function mount(root, { query, ask, remember }) {
     // The dialog holds the script for a browser that refuses.
     navigator.clipboard?.writeText(script).catch(() => {});
   });
-  return { parts, show, setStatus, send: requests.send, open: requests.open };
+  return { parts, show, setStatus, send: requests.send, open: requests.open, refresh: requests.refresh };
 }

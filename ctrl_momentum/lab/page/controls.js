@@ -34,10 +34,10 @@ export function showControls(panel, controls, send, moved) {
         setAttributes(input, { "aria-valuetext": control.text });
         // A range that changed under the pointer would move the slider by itself.
         if (!input.matches(":active")) setAttributes(input, { min: control.min, max: control.max, step: control.step });
-        input.disabled = control.disabled;
+        input.toggleAttribute("disabled", control.disabled);
         label.classList.toggle("dead", control.disabled);
       }
-      if (!moved.includes(control.name)) input.value = control.value;
+      if (!moved.includes(control.name) && input.value !== String(control.value)) input.value = control.value;
     },
   );
 }

@@ -8,14 +8,27 @@ import { startPython } from "./python.js";
 const fetchJson = async (name) => (await fetch(name)).json();
 const site = await fetchJson("site.json");
 let python = startPython(site);
-// The code that the user has asked to run, and the code that a pin of their own rule was made with.
+// The last code that ran without a fault, and the code that a pin of the user's own rule was made with.
 let running = "";
 let lastRun = linkedCode();
+// What was wrong with newer code than `running`.
+let fault = "";
+
+/** Faulty code is only reported: the rule before it stays. */
+async function tryRule(asked, { code, ...event }, query) {
+  const frame = await asked.ask({ query, event: { ...event, edited: code !== lastRun } }, code);
+  fault = frame.fault && `${frame.fault}${running ? "\nThe views show the last rule that ran." : ""}`;
+  if (fault) return asked.ask({ query }, running);
+  running = lastRun = code;
+  return frame;
+}
 
 async function ask(request) {
   const asked = python;
   try {
-    const frame = await asked.ask(request, running);
+    const isNewRule = request.event?.type === "rule";
+    const frame = await (isNewRule ? tryRule(asked, request.event, request.query) : asked.ask(request, running));
+    frame.fault ||= fault;
     if (!request.complete) lab.setStatus("");
     if (frame.fault) editor.reveal();
     return frame;
@@ -38,19 +51,15 @@ function awaitPython(status, isStale) {
   awaited.ready.catch((error) => {
     if (awaited === python) lab.setStatus(`Python could not be loaded from ${site.runtime}. ${error.message}`);
   });
-  lab.open();
+  lab.refresh();
 }
 
 const editor = createEditor(lab.parts, site.example, {
-  run(code) {
-    const edited = code !== lastRun;
-    running = lastRun = code;
-    lab.send({ type: "rule", edited });
-  },
+  run: (code) => lab.send({ type: "rule", code }),
   stop() {
     python.stop();
     python = startPython(site);
-    running = "";
+    running = fault = "";
     awaitPython("Your rule was stopped. Python is starting again…", true);
   },
 });
@@ -59,7 +68,7 @@ if (lastRun) editor.offer(lastRun);
 followHistory((query) => {
   // A link that differs only in its code does not load the page again, and that code too must wait.
   if (linkedCode() && linkedCode() !== lastRun) {
-    running = "";
+    running = fault = "";
     lastRun = linkedCode();
     editor.offer(lastRun);
   }

@@ -88,6 +88,9 @@ function createPlot(name, actions) {
   }
 
   function show(view) {
+    // A view that was off the screen comes only by name, and keeps what it had.
+    figure.classList.toggle("stale", !view.marks);
+    if (!view.marks) return;
     whenChanged("frame", [view.title, view.shape, view.action], () => {
       setText(title, view.title);
       figure.dataset.shape = view.shape;
@@ -133,10 +136,18 @@ function createPlot(name, actions) {
   return { figure, show };
 }
 
-/** Returns a function that shows a frame's views in `grid`. */
+/** `show` puts a frame's views in `grid`, and `unseen` names those that are off the screen. */
 export function createPlots(grid, actions) {
   const plots = new Map();
-  return (views) => {
+  const unseen = new Set();
+  const screen = new IntersectionObserver((changes) => {
+    for (const { target, isIntersecting } of changes) {
+      if (isIntersecting) unseen.delete(target.dataset.view);
+      else unseen.add(target.dataset.view);
+    }
+  });
+
+  function show(views) {
     const figures = views.map((view) => {
       if (!plots.has(view.name)) plots.set(view.name, createPlot(view.name, actions));
       plots.get(view.name).show(view);
@@ -144,7 +155,12 @@ export function createPlots(grid, actions) {
     });
     if (figures.length !== grid.children.length || figures.some((figure, index) => figure !== grid.children[index])) {
       grid.replaceChildren(...figures);
+      screen.disconnect();
+      unseen.clear();
+      for (const figure of figures) screen.observe(figure);
     }
     setAttributes(grid, { "data-count": views.filter((view) => view.name !== "diagram").length });
-  };
+  }
+
+  return { show, unseen };
 }

@@ -1,30 +1,33 @@
 // Python in two workers, so that slow figures never hold up a slider. Ending them is what stops an endless loop.
 
+import { createCalls } from "./calls.js";
+
 function startWorker(site) {
   const worker = new Worker("worker.js", { type: "module" });
-  const unanswered = new Set();
+  const calls = createCalls((text) => worker.postMessage(text));
+  let failToStart;
 
-  function call(message) {
-    return new Promise((resolve, reject) => {
-      const { port1, port2 } = new MessageChannel();
-      unanswered.add(reject);
-      port1.onmessage = ({ data }) => {
-        unanswered.delete(reject);
-        port1.close();
-        if ("error" in data) reject(new Error(data.error));
-        else resolve(data.answer);
-      };
-      worker.postMessage(message, [port2]);
-    });
+  function fail(reason) {
+    failToStart(new Error(reason));
+    calls.giveUp(reason);
   }
 
   function end(reason) {
     worker.terminate();
-    for (const reject of unanswered) reject(new Error(reason));
+    fail(reason);
   }
 
+  const ready = new Promise((resolve, reject) => {
+    failToStart = reject;
+    worker.addEventListener("message", ({ data }) => {
+      if (data.started) resolve();
+      else if (data.failure) fail(data.failure);
+      else calls.receive(data);
+    });
+  });
   worker.addEventListener("error", () => end("The worker could not be started."));
-  return { call, end, ready: call({ start: site }) };
+  worker.postMessage({ start: site });
+  return { ask: calls.ask, end, ready };
 }
 
 export function startPython(site) {
@@ -44,7 +47,7 @@ export function startPython(site) {
     ready: quick.ready,
     async ask(request, code) {
       await quick.ready;
-      return JSON.parse(await (request.complete ? slow : quick).call({ request: JSON.stringify(request), code }));
+      return (request.complete ? slow : quick).ask({ ...request, code });
     },
     stop() {
       for (const worker of [quick, second]) worker?.end("It was stopped.");

@@ -34,7 +34,15 @@ export function createRequests(firstQuery, ask, show, fail) {
       if (latest === quick) fail(error);
     }
     isCompleting = false;
-    if (latest !== quick) timer = setTimeout(complete, PAUSE_MS);
+    // The user moved meanwhile, and has paused since.
+    if (latest !== quick && timer === undefined) complete();
+  }
+
+  function completeAfter(pause) {
+    timer = setTimeout(() => {
+      timer = undefined;
+      complete();
+    }, pause);
   }
 
   async function drain() {
@@ -60,7 +68,7 @@ export function createRequests(firstQuery, ask, show, fail) {
     }
     isAsking = false;
     clearTimeout(timer);
-    timer = setTimeout(complete, pause);
+    completeAfter(pause);
   }
 
   function send(event, drag) {
@@ -76,8 +84,9 @@ export function createRequests(firstQuery, ask, show, fail) {
       const drag = {};
       return (event) => send(event, drag);
     },
-    /** Show a link as it stands, or by default the present one. */
-    open(linked = query) {
+    /** Show the present link afresh. */
+    refresh: () => send(),
+    open(linked) {
       query = linked;
       waiting = [];
       send();

@@ -2,31 +2,39 @@
 
 import { followHistory, linkedCode, linkedQuery, rememberInAddress } from "./address.js";
 import { mount } from "./app.js";
+import { createCalls } from "./calls.js";
 
 const RETRY_MS = 400;
+// The code with which a server closes a WebSocket on too long a message.
+const TOO_LONG = 1009;
 const usualStatus = linkedCode() ? "This link holds a rule's code, which only an exported lab runs." : "";
+let socket;
 
-async function post(request) {
-  const response = await fetch("frame", { method: "POST", body: JSON.stringify(request) });
-  return [response, await response.text()];
-}
+const calls = createCalls((text) => socket.readyState === WebSocket.OPEN && socket.send(text));
+const lab = mount(document.getElementById("lab"), {
+  query: linkedQuery(),
+  ask: calls.ask,
+  remember: rememberInAddress,
+});
 
-/** The server keeps nothing, so a request is simply made again until one answers. */
-async function ask(request) {
-  for (;;) {
-    const [response, text] = await post(request).catch(() => []);
-    if (response) {
-      lab.setStatus(usualStatus, false);
-      if (!response.ok) throw new Error(`The server says: ${response.statusText}.`);
-      return JSON.parse(text);
+/** The server keeps nothing, so after a restart the requests are simply made again. */
+function connect() {
+  socket = new WebSocket(`ws://${location.host}/frames`);
+  socket.addEventListener("open", () => {
+    lab.setStatus(usualStatus, false);
+    calls.askAgain();
+    lab.refresh();
+  });
+  socket.addEventListener("message", ({ data }) => calls.receive(data).saved && lab.refresh());
+  socket.addEventListener("close", ({ code }) => {
+    if (code === TOO_LONG) {
+      calls.giveUp("The link is too long.");
+      return;
     }
     lab.setStatus("The server does not answer. The page goes on as soon as it is back.");
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-  }
+    setTimeout(connect, RETRY_MS);
+  });
 }
 
-const lab = mount(document.getElementById("lab"), { query: linkedQuery(), ask, remember: rememberInAddress });
 followHistory(lab.open);
-// Coming back from an editor shows the rule as its file now has it.
-addEventListener("focus", () => lab.open());
-lab.open();
+connect();

@@ -1,22 +1,11 @@
 // The notebook's widget, whose frames come from the kernel.
 
 import { mount } from "./app.js";
+import { createCalls } from "./calls.js";
 
 function render({ model, el }) {
-  const unanswered = new Map();
-  // Every view of a widget hears every answer.
-  const viewName = Math.random().toString(36);
-  let asked = 0;
+  const calls = createCalls((text) => model.send(text));
   let known = model.get("query");
-
-  function ask(request) {
-    asked += 1;
-    const id = `${viewName}-${asked}`;
-    return new Promise((resolve, reject) => {
-      unanswered.set(id, ({ frame, error }) => (frame ? resolve(JSON.parse(frame)) : reject(new Error(error))));
-      model.send({ id, request: JSON.stringify(request) });
-    });
-  }
 
   function remember(query) {
     known = query;
@@ -26,17 +15,14 @@ function render({ model, el }) {
 
   // JupyterLab would take the arrow keys for itself.
   el.addEventListener("keydown", (press) => press.key.startsWith("Arrow") && press.stopPropagation());
-  const lab = mount(el.appendChild(document.createElement("div")), { query: known, ask, remember });
-  model.on("msg:custom", (message) => {
-    unanswered.get(message.id)?.(message);
-    unanswered.delete(message.id);
-  });
+  const lab = mount(el.appendChild(document.createElement("div")), { query: known, ask: calls.ask, remember });
+  model.on("msg:custom", calls.receive);
   model.on("change:query", () => {
     if (model.get("query") === known) return;
     known = model.get("query");
     lab.open(known);
   });
-  lab.open();
+  lab.refresh();
 }
 
 export default { render };

@@ -1,6 +1,6 @@
 // Runs the package in Pyodide, off the page's thread. The first message says where the runtime is.
 
-let site;
+let answer;
 
 async function start({ runtime, numpy }) {
   const indexURL = new URL(runtime, location.href).href;
@@ -14,18 +14,19 @@ async function start({ runtime, numpy }) {
   const packages = [numpy.endsWith(".whl") ? new URL(numpy, location.href).href : numpy];
   const [pyodide, archive] = await Promise.all([loadPyodide({ indexURL, packages }), download("package.zip")]);
   pyodide.unpackArchive(archive, "zip", { extractDir: "/lab" });
-  site = pyodide.runPython(`
+  answer = pyodide.runPython(`
 import sys
 sys.path.insert(0, "/lab")
 from ctrl_momentum.lab.in_browser import Site
 Site("/lab").answer
 `);
+  return { started: true };
 }
 
-addEventListener("message", async ({ data, ports: [port] }) => {
+addEventListener("message", async ({ data }) => {
   try {
-    port.postMessage({ answer: data.start ? await start(data.start) : site(data.request, data.code) });
+    postMessage(data.start ? await start(data.start) : answer(data));
   } catch (error) {
-    port.postMessage({ error: error.message.match(/^\w+Error\b.*/gm)?.at(-1) ?? error.message });
+    postMessage({ failure: error.message.match(/^\w+Error\b.*/gm)?.at(-1) ?? error.message });
   }
 });
