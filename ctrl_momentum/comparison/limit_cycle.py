@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 TOLERANCE = 0.15
 #: Each exact orbit takes a product of matrices of this size for each of its steps.
 MAX_DELAY = 100
+#: A run of this many steps takes about ten seconds.
+MAX_STEPS = 10**6
 # A run that is nearer than this share to a cycle is on it.
 _EXACT = 1e-6
 # A run is made longer until it settles. The last length takes about a second.
@@ -57,7 +59,7 @@ def limit_cycle(
     (3.7746, 19.786, 4.1332, 21.0)
     """
     curvature, delay = positive("curvature", curvature), whole("delay", delay, most=MAX_DELAY)
-    lengths = _LENGTHS if steps is None else [whole("steps", steps, least=_LEAST_STEPS)]
+    lengths = _LENGTHS if steps is None else [whole("steps", steps, least=_LEAST_STEPS, most=MAX_STEPS)]
     model = Cycles(saturated_loop(single(method), curvature, delay))
     source = GradientSource(_Bowl(curvature, _usual_start(method, model)), delay=delay)
     start = source.problem.point(_usual_start(method, model) if x0 is None else x0)

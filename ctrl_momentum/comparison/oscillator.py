@@ -201,12 +201,12 @@ class Oscillator(Result):
 
         The rule rests between steps −1 and 0, so the oscillator is let go half a step before step 0.
         """
-        import control
-
         if steps is None:
             settling = self.loop.formulas.step_info().settling_steps
             steps = int(np.clip(1.5 * settling, 10, MAX_RESPONSE_POINTS)) if settling < np.inf else _UNSETTLED_STEPS
         steps = whole("steps", steps, least=1, most=MAX_RESPONSE_POINTS)
+        import control
+
         bowl = Objective(lambda x: self.curvature * (x - 1), minimizer=[1.0])
         actual = simulate(self._rule, bowl, x0=[0.0], steps=steps).x[:, 0]
         per_step = 2 * max(1, _POINTS_DRAWN // (2 * steps))

@@ -230,7 +230,7 @@ def measure_at(
         if len(point) > MOST_MIXED_UNKNOWNS:
             behaviour = Behaviour(f"{problem.term} couples its modes, and there are over {MOST_MIXED_UNKNOWNS}")
     if behaviour.refusal:
-        refusal = f"{type(method).__name__} has no poles or margins of its own, since {behaviour.refusal}"
+        refusal = f"{type(method).__name__} shows no poles or margins, since {behaviour.refusal}"
         jump = LargeSignal(method, GradientSource(problem, delay=delay), point)
         return Measured(method, problem, delay, ("for a jump of 1 from rest",), refusal, jump)
     has_modes = behaviour.elementwise and passed is None

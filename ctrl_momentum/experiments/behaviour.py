@@ -26,6 +26,8 @@ _LINEAR = 1e-5
 _ROUNDINGS = 1e3
 # The longest period that is looked for in a rule that declares none, and the steps of each probe: twice that.
 _LONGEST_PERIOD, _STEPS = 32, 64
+# Each run takes some hundred periods, so the experiments on one this long take a quarter of a minute.
+_LONGEST_DECLARED_PERIOD = 1000
 #: A rule that may change with time is probed again after so many idle steps. One that reads k is probed later still.
 STEADY_UNTIL, _LATE_STEP = 2000, 20_000
 # Away from the origin, the probe moves the weights by so many of their roundings, which leaves it these digits.
@@ -65,15 +67,16 @@ class _SearchesLine(Exception):
 
 
 class _Script(Problem):
-    """Answers every call of a step with `slope`, wherever it is made, and adds up the points that are asked about."""
+    """Answers every call of a step with `slope`, wherever it is made, and keeps the points that are asked about."""
 
     quadratic = rowwise = True
 
     def __init__(self, slope: Array) -> None:
-        self.slope, self.asked, self.calls = slope, np.zeros(len(slope)), 0
+        self.slope = slope
+        self.asked: list[Array] = []
 
     def gradient(self, x: Array) -> Array:
-        self.asked, self.calls = self.asked + x, self.calls + 1
+        self.asked.append(np.array(x, dtype=float))
         return self.slope.copy()
 
     def resolvent(self, point: Array, length: Any) -> Array:
@@ -93,21 +96,28 @@ class _Probe:
     def is_same(self, response: Array, expected: Array) -> bool:
         return _misfit(response, expected) < _ROUNDINGS * self.round_off
 
-    def response(self, signal: Array, is_held: bool = False) -> Array:
-        """The iterate and the points asked about at each step. The first row is the start, and the rest are slopes."""
-        script, seen = _Script(signal[1]), []
+    def response(self, signal: Array, idle: int = 0, is_held: bool = False) -> Array:
+        """The iterate and the sum of the points asked about, at each step that follows `idle` ones with no gradient.
 
-        def note(k: int, state: State) -> None:
-            seen.append([np.array(state[0], dtype=float), script.asked])
-            self.most_calls = max(self.most_calls, script.calls)
-            script.slope, script.asked, script.calls = signal[(len(seen) + 1) % len(signal)], 0 * script.asked, 0
-
-        answers = Answers(GradientSource(script), signal.shape[1])
-        answers.clock.k = self.first_step
+        The first row of `signal` is the start, and the rest are slopes.
+        """
+        start, *slopes = signal
+        script, seen = _Script(np.zeros(len(start))), np.zeros((len(slopes), 2, len(start)))
+        answers = Answers(GradientSource(script), len(start))
+        answers.clock.k, first = self.first_step, self.first_step + idle
         if is_held:
             answers.oracle = answers.oracle._replace(prox=lambda point, _: 0 * point)
-        Driver(self.method, answers, self.method.start(signal[0].copy())).run(self.first_step + len(signal) - 1, note)
-        return np.array(seen)
+
+        def note(k: int, state: State) -> None:
+            seen[k - first - 1] = state[0], sum(script.asked, 0 * start)
+            self.most_calls = max(self.most_calls, len(script.asked))
+            script.slope, script.asked = slopes[(k - first) % len(slopes)], []
+
+        driver = Driver(self.method, answers, self.method.start(start.copy()))
+        driver.run(first)
+        script.slope, script.asked = slopes[0], []
+        driver.run(first + len(slopes), note)
+        return seen
 
     def is_elementwise(self, signal: Array, response: Array) -> bool:
         """Whether the coordinates respond the same in another order, and beside a stranger."""
@@ -120,8 +130,7 @@ class _Probe:
         """The least shift in time that only shifts the response."""
 
         def shifted(steps: int, probe: _Probe = self) -> Array:
-            idle = SPECIAL_STEPS + steps
-            return probe.response(np.vstack([np.zeros((1 + idle, signal.shape[1])), signal]))[idle:]
+            return probe.response(np.vstack([0 * signal[0], signal]), idle=SPECIAL_STEPS + steps)
 
         declared = self.method.period or 1
         if declared > 1:
@@ -144,6 +153,8 @@ def _misfit(response: Array, expected: Array) -> float:
 
 def behaviour_of(method: Method, dimension: int, first_step: int = 0) -> Behaviour:
     """Probe `method` on vectors of this length, from this step on."""
+    if (method.period or 1) > _LONGEST_DECLARED_PERIOD:
+        return Behaviour(f"its period of {method.period:,} steps is over the limit of {_LONGEST_DECLARED_PERIOD:,}")
     probe = _Probe(method, first_step)
     steps = max(_STEPS, 2 * (method.period or 1))
     signals = np.random.default_rng(0).uniform(-1, 1, (2, 1 + steps, min(dimension, MOST_MIXED_UNKNOWNS)))

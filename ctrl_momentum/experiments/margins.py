@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -98,11 +98,13 @@ def _doubt(bench: Bench, run: Poles) -> float:
 def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_stable: bool) -> Reading | None:
     """The setting nearest to `first`, where the loop `is_stable` or not, at which that changes."""
 
-    def excesses(settings: Iterable[float], effort: int) -> Iterator[float]:
-        return map(excess, slowest_runs(bench, gains(np.array(settings)), 0, effort))
+    # The excess of each run that has been made, by its setting and effort.
+    known: dict[tuple[float, int], float] = {}
 
     def excess_at(setting: float, effort: int) -> float:
-        return next(excesses([setting], effort))
+        if (setting, effort) not in known:
+            known[setting, effort] = excess(next(slowest_runs(bench, gains(np.array([setting])), 0, effort)))
+        return known[setting, effort]
 
     def bracket(rungs: Array, effort: int) -> tuple[float, float] | None:
         """The last rung on the side of `first`, and the first that is on the other."""
@@ -110,7 +112,7 @@ def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_st
         runs = itertools.chain.from_iterable(slowest_runs(bench, gains(group), 0, effort) for group in groups)
         before = first
         for rung, run in zip(rungs.tolist(), runs, strict=True):
-            value = excess(run)
+            value = known[rung, effort] = excess(run)
             if value >= _doubt(bench, run) if is_stable else value < -_CLEARLY_STABLE:
                 return before, rung
             before = rung if (value < 0) == is_stable else before
@@ -122,7 +124,7 @@ def _tipping_point(bench: Bench, gains: Gains, first: float, rungs: Array, is_st
             return None
         if fine := min(_FINE_RUNGS * bench.behaviour.further_calls, _MOST_FINE_RUNGS):
             ends = bracket(np.linspace(first, ends[1], fine)[1:], effort) or ends
-        near, far = excesses(ends, effort)
+        near, far = (excess_at(end, effort) for end in ends)
         if (near < 0) == (far < 0):
             # The loop is so near the circle at `first` that runs of two lengths differ on which side it is.
             reading = Reading(first, float(abs(ends[1] - ends[0]) * abs(near / (far or 1))))

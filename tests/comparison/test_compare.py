@@ -84,9 +84,10 @@ def test_flat_directions_do_not_count_as_a_rate_of_one():
 
 
 def test_a_large_sparse_problem_is_compared_without_eigenvectors():
-    diagonal = np.r_[0.1, np.linspace(1, 2, 2999)]
-    hessian = scipy.sparse.diags([np.full(2999, 0.01), diagonal, np.full(2999, 0.01)], [-1, 0, 1])
-    assert cm.compare(cm.GradientDescent(0.5), cm.Quadratic(hessian)).agrees
+    diagonal = np.r_[0.1, np.linspace(1, 2, 3000)]
+    hessian = scipy.sparse.diags([np.full(3000, 0.01), diagonal, np.full(3000, 0.01)], [-1, 0, 1])
+    found = cm.compare(cm.GradientDescent(0.5), cm.Quadratic(hessian))
+    assert (found.agrees, found.spectrum.vectors) == (True, None)
 
 
 def test_a_nonlinear_rule_is_refused_with_the_nearest_thing_that_works():

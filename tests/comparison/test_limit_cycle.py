@@ -238,3 +238,8 @@ def test_each_outcome_goes_to_json_and_draws_the_loop_beside_the_run(method):
 def test_a_start_very_near_rest_grows_into_the_cycle():
     cycle = cm.limit_cycle(cm.ClippedMomentum(0.3, 0.9), delay=1, x0=1e-10)
     assert cycle.observed_amplitude == pytest.approx(4.1332, rel=0.02)
+
+
+def test_a_run_past_the_limit_is_refused():
+    with pytest.raises(cm.InputError, match="the limit is 1,000,000"):
+        cm.limit_cycle(cm.ClippedMomentum(0.3, 0.9), steps=10**6 + 1)

@@ -269,3 +269,19 @@ def test_douglas_rachford_has_no_gain_limit_although_its_poles_crowd_at_the_circ
     X = rng.normal(size=(200, 30)) * rng.uniform(0.3, 1.5, 30)
     lasso = cm.Composite(cm.LeastSquares(X, X.sum(axis=1) + 3 * rng.normal(size=200)), cm.L1(0.4))
     assert cm.measure(cm.DouglasRachford(1.0), lasso).margins.gain == math.inf
+
+
+def test_a_period_past_the_limit_is_named():
+    seen = cm.measure(cm.CyclicHeavyBall(0.1, 0.5, (1.0,) * 1001), UNIT)
+    assert ("limit of 1,000" in seen.scope, math.isnan(seen.margins.gain)) == (True, True)
+
+
+def test_each_curvature_is_measured_with_a_step_that_suits_it():
+    # The second coordinate bends within 1e-4, and its slope is a millionth of the first's.
+    class TwoScales(cm.Problem):
+        dimension, rowwise, conservative, minimizer = 2, True, True, np.zeros(2)
+
+        def gradient(self, x):
+            return np.array([1, 1e-10]) * np.tanh(x * [1, 1e4])
+
+    assert cm.measure(Untraceable(0.1), TwoScales()).curvatures == pytest.approx([1e-6, 1], rel=1e-6, abs=0)
