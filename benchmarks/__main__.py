@@ -9,6 +9,7 @@ SECTIONS = (
     "measuring",
     "identification",
     "sweeps",
+    "runs",
     "basics",
     "certificates",
     "horizons",

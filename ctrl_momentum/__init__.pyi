@@ -72,7 +72,7 @@ from .methods.momentum import (
 )
 from .methods.realization import Realization
 from .methods.saturating import ClippedMomentum, Lion, Signum
-from .methods.schedules import cosine_decay, one_cycle, step_decay, warmup
+from .methods.schedules import cosine_decay, one_cycle, relative, step_decay, warmup
 from .methods.sgd import KerasSGD, OptaxSGD, TorchSGD
 from .methods.splitting import FISTA, DouglasRachford, ProjectedMomentum, ProximalGradient, ProximalPoint
 from .methods.tracing import is_linear, trace
@@ -265,6 +265,7 @@ __all__ = [
     "read_jacobian",
     "read_log",
     "read_trajectory",
+    "relative",
     "save_figure",
     "simulate",
     "stability_region",

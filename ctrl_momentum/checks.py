@@ -2,6 +2,7 @@
 
 import importlib
 import reprlib
+import sys
 from collections.abc import Collection
 from types import ModuleType
 from typing import Any
@@ -47,6 +48,9 @@ def finite(name: str, value: Any) -> Array:
 
 def number(name: str, value: Any, least: float = -np.inf) -> float:
     """Return `value` as one finite float, no less than `least`."""
+    # A small sweep checks some tens of numbers, and an array for each would double its set-up.
+    if type(value) in (float, int) and least <= value and abs(value) <= sys.float_info.max:
+        return float(value)
     array = finite(name, value)
     if array.ndim:
         raise InputError(f"{name} must be one number, got an array of shape {array.shape}")

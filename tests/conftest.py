@@ -37,6 +37,13 @@ def cancer():
     return cm.LogisticRegression(standardised(X), y, l2=0.01)
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_sweeps():
+    """A repeated sweep is compiled, so which route a test takes would depend on the tests before it."""
+    if costs := sys.modules.get("ctrl_momentum.sweeps.costs"):
+        costs._SEEN.clear()
+
+
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from ctrl_momentum.sweeps import api, formula_costs, plan
+from ctrl_momentum.sweeps import api, costs, formula_costs
 from tests.processes import run_python, with_imports_refused
 
 WITHOUT_NUMBA = {
@@ -33,7 +33,7 @@ method, bowl, values = cm.HeavyBall(0.1, 0.5), cm.Quadratic([1.0, 9.0]), {}
 """
 # Each plan is watched, which shows that these sizes do compile where they can.
 LARGE = """
-from ctrl_momentum.sweeps import execution
+from ctrl_momentum.sweeps import costs, execution
 
 compute, compiled = execution.Plan.compute, set()
 
@@ -41,9 +41,9 @@ def watched(plan, *arguments):
     compiled.add(plan.compiled)
     return compute(plan, *arguments)
 
-execution.Plan.compute = watched
+execution.Plan.compute, costs._WORTH_COMPILING = watched, 0
 for metric in METRICS:
-    side = {"rate": 48, "final_error": 300, "steps_to_tolerance": 300}.get(metric, 14)
+    side = {"rate": 48}.get(metric, 14)
     grid = {"step_size": np.linspace(0.01, 0.4, side), "beta": np.linspace(0.013, 0.9, side)}
     values[metric] = cm.sweep(cm.HeavyBall, bowl, metric, steps=60, **grid).values
 logistic = cm.LogisticRegression(X, y > 0, l2=0.1)
@@ -116,7 +116,7 @@ def test_without_numba_the_command_sweeps(blocked):
 
 @pytest.mark.parametrize(("metric", "expected"), [("rate", [0.5, 0.1]), ("final_error", [0.125, 0.001])])
 def test_a_worker_without_numba_computes_a_compiled_plan(monkeypatch, metric, expected):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(costs, "_WORTH_COMPILING", 0)
     monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", 0)
     plans = []
     monkeypatch.setattr(api, "run_here", lambda plan, *_: plans.append(plan))

@@ -1,4 +1,5 @@
 """The kernel for actual runs, and what kernels are built with.
 
-Every module here but `availability` imports numba, so only code that is about to run a kernel imports them.
+`availability`, `tape`, `program` and `threads` need only NumPy. The rest import LLVM, so only code that is about to run
+a kernel imports them.
 """

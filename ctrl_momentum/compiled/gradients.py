@@ -1,6 +1,7 @@
-"""Each form of gradient in the kernel: how its arrays are laid out, and the loop that evaluates it.
+"""The loops of the gradients that need a whole point: a product with a matrix, and a mean over rows of data.
 
-Each loop reads the query point from `work.query`, and writes `work.gradient`.
+Each reads its problem from arguments whose names begin with `name`. Where a count is no multiple of the block, the
+block's last row or column is done again, so that no array needs padding.
 """
 
 from collections.abc import Callable
@@ -8,135 +9,95 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled import jit
-from ctrl_momentum.compiled.numba_lanes import load, store
-from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.cache import ProblemCache
+from ctrl_momentum.compiled.lanes import multiply_add
+from ctrl_momentum.compiled.machine import Index, Memory, Routine
 from ctrl_momentum.problems.forms import Affine, GradientForm, Pairwise
 
-#: Rows of a matrix that the product keeps in registers. Matrices and vectors are padded to a multiple.
-BLOCK = 4
 #: Rows of data whose residuals stay in the first-level cache between the two products.
 PANEL = 32
-_NO_MATRIX = np.empty((0, 0, 0))
+# Sums that a product keeps in registers: with four registers to a value, these take half of them.
+_BLOCK = 4
 
 
-class Data(NamedTuple):
-    """The problem, with matrices stored as blocks of rows: [block, column, row within the block]."""
+class Loop(NamedTuple):
+    """What the kernel is compiled for, of a gradient: the class of its form, and the problem's own formula."""
 
-    constants: Array
-    matrix: Array = _NO_MATRIX
-    transposed: Array = _NO_MATRIX
-    l2: float = 0.0
+    form: type
+    formula: Any
 
 
-class PackedGradient(NamedTuple):
-    """One of the loops below, with the problem's own formula, if it has one, and the arrays that the loop reads."""
-
-    evaluate: Callable[..., None]
-    formula: Callable[..., Any] | None
-    data: Data
-
-
-_PACKED: ProblemCache[PackedGradient] = ProblemCache()
-
-
-def packed_gradient(problem: Problem) -> PackedGradient:
-    """The gradient of a problem that offers a form. It is packed once for all the tiles of a sweep."""
-    packed = _PACKED.get(problem)
-    if packed is None:
-        form = problem.gradient_form
-        assert form is not None
-        packed = _pack(form)
-        _PACKED.put(problem, packed)
-    return packed
-
-
-def _pack(form: GradientForm) -> PackedGradient:
+def loop_of(form: GradientForm) -> Loop:
     if isinstance(form, Pairwise):
-        jit.allow([form.slopes], inline=True)
-        constants = _padded(form.constants, whole_blocks(len(form.constants)))
-        return PackedGradient(pairwise_gradient, form.slopes, Data(constants))
-    if isinstance(form, Affine):
-        size = len(form.offset)
-        offset = _padded(form.offset, whole_blocks(size))
-        return PackedGradient(_affine_gradient, None, Data(offset, _in_blocks(form.matrix, size)))
-    jit.allow([form.residuals, *form.calls], inline=True)
-    samples, size = form.X.shape
-    rows = whole_blocks(samples)
-    data = Data(_padded(form.y, rows), _in_blocks(form.X, size), _in_blocks(form.X.T / samples, rows), form.l2)
-    return PackedGradient(_row_mean_gradient, form.residuals, data)
+        return Loop(Pairwise, form.slopes)
+    return Loop(type(form), None if isinstance(form, Affine) else form.residuals)
 
 
-def whole_blocks(count: int) -> int:
-    """`count`, rounded up to a multiple of `BLOCK`."""
-    return -(-count // BLOCK) * BLOCK
+def arguments_of(form: GradientForm, name: str) -> dict[str, Any]:
+    """The form's arrays and numbers, by the names that the loops ask for."""
+    return {
+        f"{name}.{field}": np.ascontiguousarray(value, dtype=float) if isinstance(value, np.ndarray) else value
+        for field, value in form._asdict().items()
+    }
 
 
-def _padded(array: Array, *lengths: int) -> Array:
-    padded = np.zeros(lengths)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
+def _block(first: Index, count: Index) -> list[Index]:
+    return [(first + place).at_most(count - 1) for place in range(_BLOCK)]
 
 
-def _in_blocks(matrix: Array, columns: int) -> Array:
-    rows = _padded(matrix, whole_blocks(len(matrix)), columns)
-    return np.ascontiguousarray(rows.reshape(-1, BLOCK, columns).swapaxes(1, 2))
+def _add_products(
+    routine: Routine, sums: list[Any], count: Index, factors: Callable[[Index], Any], right: Memory
+) -> Any:
+    """Each of `sums`, plus its own of `factors(j)` times row j of `right`, over all j."""
+    totals = [routine.variable(first) for first in sums]
+    with routine.loop(0, count) as j:
+        lanes = right[j]
+        for total, factor in zip(totals, factors(j), strict=True):
+            total.value = multiply_add(lanes, factor, total.value)
+    return [total.value for total in totals]
 
 
-@jit.inlined
-def _add_product(block: Array, right: Array, sums: Any) -> Any:
-    """Add one block of rows times `right` to that block's sums."""
-    a, b, c, d = sums
-    for j in range(len(block)):
-        y = load(right, j, a)
-        a, b, c, d = a + y * block[j, 0], b + y * block[j, 1], c + y * block[j, 2], d + y * block[j, 3]
-    return a, b, c, d
+def write_affine(routine: Routine, name: str, point: Memory, gradient: Memory) -> None:
+    size, matrix, offset = routine.count("size"), routine.table(f"{name}.matrix"), routine.table(f"{name}.offset")
+    with routine.loop(0, size, _BLOCK) as first:
+        block = _block(first, size)
+        rows = [matrix + i * size for i in block]
+        firsts = [-offset.shared(i) for i in block]
+        sums = _add_products(routine, firsts, size, lambda j: [row.shared(j) for row in rows], point)
+        for i, total in zip(block, sums, strict=True):
+            gradient[i] = total
 
 
-@jit.inlined
-def _load_block(array: Array, row: int, zero: Any) -> Any:
-    return load(array, row, zero), load(array, row + 1, zero), load(array, row + 2, zero), load(array, row + 3, zero)
+def write_row_mean(
+    routine: Routine, name: str, formula: Any, batch: Memory | None, point: Memory, gradient: Memory, residuals: Memory
+) -> None:
+    """Over the rows whose numbers are in `batch`, or else over all."""
+    size, count = routine.count("size"), routine.count(f"{name}.rows")
+    features, targets = routine.table(f"{name}.X"), routine.table(f"{name}.y")
+    share = 1 / routine.spread(count)
+    with routine.loop(0, size) as i:
+        gradient[i] = point[i] * routine.number(f"{name}.l2")
+    with routine.loop(0, count, PANEL) as top:
+        height = (count - top).at_most(PANEL)
 
+        def sample(place: Index) -> Index:
+            return top + place if batch is None else batch.integer(top + place)
 
-@jit.inlined
-def _store_block(array: Array, row: int, sums: Any) -> None:
-    store(array, row, sums[0])
-    store(array, row + 1, sums[1])
-    store(array, row + 2, sums[2])
-    store(array, row + 3, sums[3])
+        with routine.loop(0, height, _BLOCK) as first:
+            block = _block(first, height)
+            rows = [features + sample(place) * size for place in block]
+            zeros = [routine.zero] * _BLOCK
+            scores = _add_products(routine, zeros, size, lambda j: [row.shared(j) for row in rows], point)
+            for place, score in zip(block, scores, strict=True):
+                residuals[place] = score
+        with routine.loop(0, height) as place:
+            residuals[place] = formula(residuals[place], targets.shared(sample(place))) * share
+        with routine.loop(0, size, _BLOCK) as first:
+            columns = _block(first, size)
 
+            def entries(place: Index) -> list[Any]:
+                row = features + sample(place) * size
+                return [row.shared(i) for i in columns]
 
-@jit.inlined
-def pairwise_gradient(slopes: Any, data: Data, work: Any, size: int, zero: Any) -> None:
-    for i in range(0, size, 2):
-        x, y = load(work.query, i, zero), load(work.query, i + 1, zero)
-        along_x, along_y = slopes(x, y, data.constants[i], data.constants[i + 1])
-        store(work.gradient, i, along_x)
-        store(work.gradient, i + 1, along_y)
-
-
-@jit.inlined
-def _affine_gradient(_: None, data: Data, work: Any, size: int, zero: Any) -> None:
-    offset = data.constants
-    for i in range(0, size, BLOCK):
-        sums = zero - offset[i], zero - offset[i + 1], zero - offset[i + 2], zero - offset[i + 3]
-        _store_block(work.gradient, i, _add_product(data.matrix[i // BLOCK], work.query, sums))
-
-
-@jit.inlined
-def _row_mean_gradient(residual: Any, data: Data, work: Any, size: int, zero: Any) -> None:
-    gradient, targets = work.gradient, data.constants
-    for i in range(len(gradient)):
-        store(gradient, i, load(work.query, i, zero) * data.l2)
-    for first in range(0, len(targets), PANEL):
-        count = min(PANEL, len(targets) - first)
-        for i in range(0, count, BLOCK):
-            scores = _add_product(data.matrix[(first + i) // BLOCK], work.query, (zero, zero, zero, zero))
-            _store_block(work.residuals, i, scores)
-        for i in range(count):
-            store(work.residuals, i, residual(load(work.residuals, i, zero), targets[first + i]))
-        for i in range(0, size, BLOCK):
-            panel = data.transposed[i // BLOCK][first : first + count]
-            _store_block(gradient, i, _add_product(panel, work.residuals, _load_block(gradient, i, zero)))
+            sums = _add_products(routine, [gradient[i] for i in columns], height, entries, residuals)
+            for i, total in zip(columns, sums, strict=True):
+                gradient[i] = total

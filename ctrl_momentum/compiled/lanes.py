@@ -81,6 +81,10 @@ def _where(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     return Lanes(condition.builder, condition.builder.select(condition.truths, yes.floats, no.floats))
 
 
+def _sign(a: Any) -> Any:
+    return np.where(a > 0, 1.0, np.where(a < 0, -1.0, a))
+
+
 def _extreme(beats: np.ufunc) -> Callable[..., Lanes]:
     """`np.minimum` or `np.maximum`, which hand on a NaN from either side."""
     return lambda a, b: _where(b != b, b, _where(beats(b, a), b, a))
@@ -119,7 +123,7 @@ def _exp_in_parts(x: Lanes) -> tuple[Lanes, Lanes]:
 
 def _exp(x: Any) -> Any:
     power, excess = _exp_in_parts(x)
-    within = multiply_add(power, excess, power)
+    within: Any = multiply_add(power, excess, power)
     return np.where(x < _LEAST_EXPONENT, 0.0, np.where(x > _GREATEST_EXPONENT, math.inf, within))
 
 
@@ -144,7 +148,7 @@ OPERATIONS: dict[Any, Callable[..., Any]] = {
     np.absolute: _intrinsic("fabs"),
     np.fabs: _intrinsic("fabs"),
     np.copysign: _intrinsic("copysign"),
-    np.sign: lambda a: np.where(a > 0, 1.0, np.where(a < 0, -1.0, a)),
+    np.sign: _sign,
     np.minimum: _extreme(np.less),
     np.maximum: _extreme(np.greater),
     np.exp: _exp,

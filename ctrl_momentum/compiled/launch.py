@@ -1,4 +1,4 @@
-"""Hand a rule and a problem to the kernel, and read back what became of each cell."""
+"""Hand programs and a problem to the kernel, and read back what became of each cell."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,125 +6,154 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled import kernel
-from ctrl_momentum.compiled.gradients import PANEL, packed_gradient, whole_blocks
-from ctrl_momentum.compiled.numba_lanes import WIDTH, aligned
-from ctrl_momentum.compiled.patterns import Pattern, split_rule
-from ctrl_momentum.methods.base import Method, State
-from ctrl_momentum.methods.tracing import trace_all
-from ctrl_momentum.problems.base import Problem
+from ctrl_momentum.compiled.gradients import arguments_of, loop_of
+from ctrl_momentum.compiled.kernel import kernel_for
+from ctrl_momentum.compiled.layout import STATUS_ROWS, Design, table_name
+from ctrl_momentum.compiled.machine import WIDTH
+from ctrl_momentum.compiled.program import Program, Varies, as_table
+from ctrl_momentum.compiled.steps import can_write
+from ctrl_momentum.compiled.tape import Untraceable
+from ctrl_momentum.compiled.threads import share
+from ctrl_momentum.methods.base import State
+from ctrl_momentum.problems.forms import GradientForm, RowMean
 
-_NOTHING_KEPT = np.empty((0, 0)), np.empty((0, 0))
-
-
-class Groups(NamedTuple):
-    """The cells of a grid, dealt into groups that advance together. An empty grid is a single run."""
-
-    grid: tuple[int, ...]
-
-    @property
-    def width(self) -> int:
-        return WIDTH if self.grid else 1
-
-    @property
-    def number(self) -> int:
-        return -(-math.prod(self.grid) // self.width)
-
-    def deal(self, value: Any) -> Array:
-        """One value for each cell as [group, lane]. The last cell fills the spare lanes."""
-        cells = math.prod(self.grid)
-        flat = np.empty(self.number * self.width)
-        flat[:cells].reshape(self.grid)[...] = value
-        flat[cells:] = flat[cells - 1]
-        return flat.reshape(-1, self.width)
-
-    def gather(self, dealt: Array) -> Array:
-        """The reverse of `deal`."""
-        return dealt.reshape(-1)[: math.prod(self.grid)].reshape(self.grid)
+_FLOAT_BYTES, _CACHE_LINE_BYTES = 8, 64
 
 
-class Outcome(NamedTuple):
-    """The status of every group, as [group, row, lane]; and the last group's steps and final state."""
+class Task(NamedTuple):
+    """What to compute, and when a run may end early."""
 
-    groups: Groups
-    statuses: Array
+    size: int
     steps: int
-    #: As [coordinate, part of the rule's own state, lane].
-    state: Array
-
-    def distances(self) -> Array:
-        """Each cell's last distance from the target, which is infinite if it diverged."""
-        diverged, distance = self.statuses[:, kernel.DIVERGED], self.statuses[:, kernel.DISTANCE]
-        return self.groups.gather(np.where(diverged, np.inf, distance))
-
-    def steps_to_tolerance(self) -> Array:
-        reached = self.statuses[:, kernel.REACHED]
-        return self.groups.gather(np.where(reached == kernel.DIVERGED_FIRST, np.inf, reached))
-
-    def divergence_limits(self) -> Array:
-        return self.groups.gather(self.statuses[:, kernel.LIMIT])
+    delay: int
+    check_every: int
+    #: A run diverges past `growth_limit` times `scale`, or times its first iterate if that is greater, up to a bound.
+    scale: float
+    greatest_scale: float
+    growth_limit: float
+    #: States this small are flushed to zero.
+    tiny: float
+    target: Array
+    #: A run that stays this near the target has only round-off left. No distance is negative.
+    settled: float = -1.0
 
 
-def launch(
-    method: Method,
-    problem: Problem,
-    start: State,
-    grid: tuple[int, ...],
-    task: kernel.Task,
-    stop: Array,
-    kept: tuple[Array, Array] = _NOTHING_KEPT,
-) -> Outcome:
-    """Run each cell of a method whose parameters have the shape (*grid, 1). `kept` takes iterates and query points."""
-    first, cycle = trace_all(method)
-    groups, phases = Groups(grid), first + cycle
-    pattern, coefficients = split_rule(phases, is_periodic=len(cycle) > 1)
-    task = task._replace(special_steps=len(first))
-    gradient = packed_gradient(problem)
-    iterate = kernel.kernel_for(pattern.text, pattern.order, gradient.evaluate, gradient.formula, groups.width)
+class Kept(NamedTuple):
+    """Rows for a single run's iterate and last query point, at every `keep`-th step."""
 
-    rules = _dealt_coefficients(coefficients, len(phases), groups)
-    starts = _dealt_starts(start, task.size, pattern.order, groups)
-    work = _work_arrays(task, pattern, groups.width, kept, stop)
-    statuses = aligned(groups.number, kernel.STATUS_ROWS, groups.width)
-    steps = iterate(rules, starts, gradient.data, task, work, statuses)
-    state = work.state.reshape(-1, pattern.order, groups.width)
-    return Outcome(groups, statuses, steps, state[: task.size, : len(start)])
+    keep: int
+    iterates: Array
+    queries: Array
 
 
-def _dealt_coefficients(coefficients: list[list[Any]], phases: int, groups: Groups) -> Array:
-    """As [group, phase, coefficient, lane]."""
-    rules = aligned(groups.number, phases, len(coefficients), groups.width)
-    for i, values in enumerate(coefficients):
-        for phase, value in enumerate(values):
-            without_coordinates = np.reshape(value, np.shape(value)[: len(groups.grid)])
-            rules[:, phase, i] = groups.deal(without_coordinates)
-    return rules
+class Launch:
+    """The runs of a grid's cells, dealt into groups that advance together. An empty grid is a single run."""
 
+    def __init__(
+        self,
+        grid: tuple[int, ...],
+        start: State,
+        task: Task,
+        gradient: GradientForm,
+        batch_gradient: RowMean | None = None,
+        kept: Kept | None = None,
+    ) -> None:
+        self.grid, self.task, self.cells = grid, task, math.prod(grid)
+        self.width = WIDTH if self.cells > 1 else 1
+        self.groups = -(-self.cells // self.width)
+        self._values = np.full(self.groups * self.width, np.nan)
+        self._arguments = {**task._asdict(), "groups": self.groups, "values": self._values}
+        self._arguments |= arguments_of(gradient, "gradient") | (kept._asdict() if kept else {})
+        if isinstance(gradient, RowMean):
+            self._arguments["gradient.rows"] = len(gradient.y)
+        if batch_gradient:
+            self._arguments |= arguments_of(batch_gradient, "batch")
+        tables = [as_table(np.asarray(part, dtype=float), (1, *grid, task.size)) for part in start]
+        varies = tuple([self._hand_over(f"start {number}", table) for number, table in enumerate(tables)])
+        loops = loop_of(gradient), batch_gradient and loop_of(batch_gradient)
+        self._design = Design((), (), varies, *loops, kept is not None, task.check_every, self.width)
+        self._records: Array | None = None
 
-def _dealt_starts(start: State, size: int, order: int, groups: Groups) -> Array:
-    """As [group, row of the state, lane], with one group and one lane if all cells start alike."""
-    is_shared = all(part.ndim == 1 for part in start)
-    number, width = (1, 1) if is_shared else (groups.number, groups.width)
-    starts = np.zeros((number, whole_blocks(size), order, width))
-    for j, part in enumerate(start):
-        if is_shared:
-            starts[0, :size, j, 0] = part
+    @property
+    def values(self) -> Array:
+        """Each cell's last distance from the target, or its steps to the tolerance. NaN while its run goes on."""
+        return self._values[: self.cells].reshape(self.grid)
+
+    def single_run(self) -> tuple[Array, State]:
+        """The status and the state of a single run."""
+        assert self._records is not None
+        size, order = self.task.size, self._design.order
+        return self._records[:STATUS_ROWS], tuple(
+            self._records[STATUS_ROWS:][: order * size].reshape(order, size).copy()
+        )
+
+    def advance(self, program: Program, by_call: dict[str, Any], threads: int = 1) -> None:
+        """Take the program's steps, which follow those made so far. `by_call` has their noise, batches and drift."""
+        design = self._design_for(program)
+        kernel, size = kernel_for(design), self.task.size
+        record_rows = design.record_rows(size, self.task.delay)
+        is_whole_run = len(program.steps) == self.task.steps + design.watches
+        # A grid that takes all its steps at once needs a record only for the group that a thread is at.
+        if self._records is None and (self.groups == 1 or not is_whole_run):
+            self._records = _aligned(self.groups * record_rows * self.width)
+        shared = self._arguments | by_call
+        shared |= {"first": program.steps.start, "end": program.steps.stop, "order": program.order}
+        shared["next_group"] = np.zeros(1, dtype=np.int64)
+
+        def take_groups() -> None:
+            is_lasting = self._records is not None
+            records = self._records if is_lasting else _aligned(record_rows * self.width)
+            work = _aligned(design.work_rows(size) * self.width)
+            kernel(shared | {"records": records, "record_rows": record_rows * is_lasting, "work": work})
+
+        share(take_groups, min(threads, self.groups))
+
+    def _design_for(self, program: Program) -> Design:
+        calls = {len(step.queries) for step in (*program.kinds, *self._design.kinds)}
+        if len(calls) > 1 or 0 in calls or not all(map(can_write, program.kinds)):
+            raise Untraceable("steps with no call, or unequal calls, or an operation that lanes lack")
+        tables = [
+            tuple([self._hand_over(table_name(kind, number), table) for number, table in enumerate(own)])
+            for kind, own in enumerate(program.tables)
+        ]
+        self._design = self._design._replace(kinds=tuple(program.kinds), tables=tuple(tables))
+        return self._design
+
+    def _hand_over(self, name: str, table: Array) -> Varies:
+        """Make a table, which is as [row, *grid, coordinate], the argument of this name."""
+        varies = Varies.of(table)
+        if varies.is_gathered:
+            places = np.arange(table[0].size, dtype=np.int64).reshape(table[:1].shape)
+            self._arguments |= {f"{name}.places": self._dealt(places), f"{name}.columns": places.size}
+        if varies.by_cell and not varies.is_gathered:
+            self._arguments[name] = self._dealt(table)
         else:
-            starts[:, :size, j] = np.stack([groups.deal(part[..., i]) for i in range(size)], axis=1)
-    return starts.reshape(number, -1, width)
+            self._arguments[name] = np.ascontiguousarray(table) if any(varies) else table.item()
+        self._arguments[f"{name}.rows"] = len(table)
+        return varies
+
+    def _dealt(self, table: Array) -> Array:
+        """As [group, row, coordinate, lane]. The last cell fills the spare lanes."""
+        rows, coordinates, width = len(table), table.shape[-1], self.width
+        if table.shape[1:-1] != self.grid:
+            table, even = np.empty((rows, *self.grid, coordinates), table.dtype), table
+            table[...] = even
+        by_cell = table.reshape(rows, self.cells, coordinates)
+        dealt = (
+            _aligned(self.groups * rows * coordinates * width)
+            .view(table.dtype)
+            .reshape(self.groups, rows, coordinates, width)
+        )
+        whole, left = divmod(self.cells, width)
+        dealt[:whole] = by_cell[:, : whole * width].reshape(rows, whole, width, coordinates).transpose(1, 0, 3, 2)
+        if left:
+            dealt[whole, :, :, :left] = by_cell[:, -left:].transpose(0, 2, 1)
+            dealt[whole, :, :, left:] = by_cell[:, -1, :, None]
+        return dealt
 
 
-def _work_arrays(
-    task: kernel.Task, pattern: Pattern, width: int, kept: tuple[Array, Array], stop: Array
-) -> kernel.Work:
-    size = whole_blocks(task.size)
-    return kernel.Work(
-        state=aligned(size * pattern.order, width),
-        query=aligned(size, width),
-        gradient=aligned(size, width),
-        delay_lines=aligned(pattern.calls, max(task.delay, 1), size, width),
-        residuals=aligned(PANEL, width),
-        kept_iterates=kept[0],
-        kept_queries=kept[1],
-        stop=stop,
-    )
+def _aligned(count: int) -> Array:
+    """Room for floats that starts on a cache line, so that no vector straddles two."""
+    buffer = np.empty(count + _CACHE_LINE_BYTES // _FLOAT_BYTES)
+    start = -buffer.ctypes.data % _CACHE_LINE_BYTES // _FLOAT_BYTES
+    return buffer[start : start + count]

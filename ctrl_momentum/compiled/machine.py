@@ -23,7 +23,7 @@ _FLOAT_BYTES = 8
 
 def _on_integers(name: str, *leading: str) -> Callable[..., "Index"]:
     def emit(self: "Index", other: "Index | int") -> "Index":
-        operand = other.value if isinstance(other, Index) else self.value.type(other)
+        operand = other.value if isinstance(other, Index) else self.value.type(int(other))
         return Index(self.builder, getattr(self.builder, name)(*leading, self.value, operand))
 
     return emit
@@ -89,6 +89,13 @@ class Memory:
     def integer(self, place: Index | int) -> Index:
         return Index(self._builder, (self + place)._load(INTEGER))
 
+    def gathered(self, places: "Memory") -> Any:
+        """In each lane, the float at that lane's own of these integer `places`."""
+        vector = self._routine.vector(None)
+        for lane in range(self._routine.width):
+            vector = self._builder.insert_element(vector, (self + places.integer(lane))._load(FLOAT), INTEGER(lane))
+        return Lanes(self._builder, vector)
+
     def take_next(self) -> Index:
         """Count the integer here up by one, and give what it was. No two threads get the same."""
         return Index(self._builder, self._builder.atomic_rmw("add", self._address(INTEGER), INTEGER(1), "monotonic"))
@@ -105,7 +112,7 @@ class Memory:
 
 
 class Variable:
-    """Lanes or an index that a loop or a branch may change."""
+    """Lanes or an index that a loop or a branch may change. Lanes that start as floats, or as truths, must stay so."""
 
     def __init__(self, slot: ir.Value, first: Any) -> None:
         self._slot, self._builder, self._kind = slot, first.builder, type(first)
@@ -117,7 +124,7 @@ class Variable:
 
     @value.setter
     def value(self, new: Any) -> None:
-        self._builder.store(new.floats if isinstance(new, Lanes) else _integer(new), self._slot)
+        self._builder.store(new.vector if isinstance(new, Lanes) else _integer(new), self._slot)
 
 
 class Routine:
@@ -175,13 +182,18 @@ class Routine:
         first = builder.insert_element(self.vector(None), value, place(0))
         return Lanes(builder, builder.shuffle_vector(first, first, ir.VectorType(place, self.width)(None)))
 
+    def either(self, condition: Index, yes: Any, no: Any) -> Any:
+        """The lanes of `yes`, or else those of `no`."""
+        choices = (self.zero.like(choice).floats for choice in (yes, no))
+        return Lanes(self.builder, self.builder.select(condition.value, *choices))
+
     def every(self, truths: Lanes) -> Index:
         """Whether it holds in every lane."""
         return Index(self.builder, self.builder.bitcast(truths.truths, ir.IntType(self.width))) == -1
 
     def variable(self, first: Lanes | Index | int) -> Variable:
         if isinstance(first, Lanes):
-            return Variable(self._entry.alloca(self.vector), first)
+            return Variable(self._entry.alloca(first.vector.type), first)
         return Variable(self._entry.alloca(INTEGER), Index(self.builder, _integer(first)))
 
     def when(self, condition: Index) -> contextlib.AbstractContextManager[Any]:
@@ -223,7 +235,7 @@ class Compiled:
     """A routine's machine code. A call releases the GIL, and checks no bounds."""
 
     def __init__(self, text: str, arguments: dict[str, str]) -> None:
-        module = binding.parse_assembly(text, binding.create_context())
+        module = binding.parse_assembly(text)
         machine = _target().create_target_machine(
             binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=2, jit=True
         )

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ctrl_momentum.checks import Array, InputError, finite, one_of, whole
+from ctrl_momentum.checks import Array, InputError, finite, number, one_of, whole
 from ctrl_momentum.methods.calling import Gradient, State, asked_by
 from ctrl_momentum.methods.rest import state_at_rest
 from ctrl_momentum.results import plain, readable
@@ -168,8 +168,11 @@ class Method(ABC):
         if declared is tuple and isinstance(value, tuple | list) and float not in _types_in(_hints(type(self))[name]):
             # It may hold whole numbers or names.
             return value
+        is_step = name in USUAL_NAMES["step_size"] or name == self.step_name()
+        if type(value) is float and declared is not tuple and (value > 0 or not is_step):
+            return number(name, value)
         array = finite(name, value)
-        if (name in USUAL_NAMES["step_size"] or name == self.step_name()) and array.min() <= 0:
+        if is_step and array.min() <= 0:
             raise InputError(f"{name} is {array.min():g}; it must be positive")
         if declared is tuple:
             return tuple(np.atleast_1d(array).tolist())

@@ -49,6 +49,7 @@ class HeavyBall(Method):
     step_size: float
     beta: float
     states = ("x", "z")
+    _rests_at_zero = True
 
     def update(self, state: State, gradient: Gradient) -> State:
         x, z = state
@@ -81,6 +82,7 @@ class Nesterov(Method):
     step_size: float
     beta: float
     states = ("x", "z")
+    _rests_at_zero = True
 
     def update(self, state: State, gradient: Gradient) -> State:
         return _look_ahead(state, gradient, self.step_size, self.beta, self.beta)
@@ -107,6 +109,7 @@ class GeneralMomentum(Method):
     beta: float
     gamma: float
     states = ("x", "z")
+    _rests_at_zero = True
 
     def update(self, state: State, gradient: Gradient) -> State:
         return _look_ahead(state, gradient, self.step_size, self.beta, self.gamma)

@@ -21,8 +21,10 @@ _MOST_SETTLING_STEPS = 40_000
 
 def state_at_rest(method: "Method", x0: Array) -> State:
     """The state whose iterate is `x0`."""
-    if len(method.states) == 1:
-        return (x0,)
+    # The usual momentum methods say that their velocity rests at zero, since finding that out takes as long as a small
+    # sweep. A subclass may have another rule, so it does not inherit that.
+    if len(method.states) == 1 or "_rests_at_zero" in vars(type(method)):
+        return (x0, *(np.zeros_like(x0) for _ in method.states[1:]))
     step = bind(method, Oracle(np.zeros_like))
     with np.errstate(all="ignore"):
         # A rule that mixes coordinates, as W @ x does, cannot be probed with one of them.
@@ -35,14 +37,18 @@ def _levels(method: "Method", step: Step) -> list[Any]:
     """Each further state's multiple of x at rest: 0 for a velocity, 1 for a previous iterate."""
     count = len(method.states)
     kept, *stirred = _column(method, step, 0, 0)
-    if method.period == 1 and np.all(kept == 1) and not any(np.any(np.abs(entry) > 0) for entry in stirred):
+    if (
+        method.period == 1
+        and not np.count_nonzero(kept != 1)
+        and not any(np.count_nonzero(abs(entry) > 0) for entry in stirred)
+    ):
         return [0.0] * (count - 1)
     changes = [_change(method, step, 0)]
     # A rule may read its coefficients from a table that ends.
     with contextlib.suppress(LookupError, ArithmeticError, RecursionError):
         for k in range(1, method.period) if method.period else _STEPS_LOOKED_AT[1:]:
             changes.append(_change(method, step, k))
-    changes = list(np.broadcast_arrays(*changes))
+    changes = list(_without_even_axes(np.array(np.broadcast_arrays(*changes))))
     others = np.concatenate([change[..., 1:, :] for change in changes], axis=-2)
     inverse = np.linalg.pinv(others[..., 1:])
     levels = -inverse @ others[..., :1]
@@ -52,6 +58,15 @@ def _levels(method: "Method", step: Step) -> list[Any]:
         free = _without_round_off(np.eye(count - 1) - inverse @ others[..., 1:])
         levels -= np.linalg.pinv(iterate[..., 1:] @ free) @ (iterate[..., :1] + iterate[..., 1:] @ levels)
     return list(np.moveaxis(_without_round_off(levels[..., 0]), -1, 0))
+
+
+def _without_even_axes(changes: Array) -> Array:
+    """Cut each axis of a grid along which nothing differs to one cell, which spares an inverse for each of the rest."""
+    for axis in range(1, changes.ndim - 2):
+        first = changes.take([0], axis)
+        if (changes == first).all():
+            changes = first
+    return changes
 
 
 def _without_round_off(values: Array) -> Array:

@@ -1,7 +1,7 @@
 """Parameters that change over a run. Each framework's rule then applies them in its own way."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,8 +90,31 @@ def _stepped(k: int, start: float, every: int, factor: float) -> float:
     return start * factor ** (k // every)
 
 
+@dataclass(frozen=True, eq=False)
+class _Relative:
+    """The `factors` on a parameter's own value."""
+
+    factors: Any
+
+
+def relative(factors: Curve | Sequence[float] | Array) -> Any:
+    """A schedule of factors on the method's own value, as PyTorch's `LambdaLR` is. `sweep` can then vary that value.
+
+    Examples
+    --------
+    >>> halving = cm.relative(cm.step_decay(1.0, every=1, factor=0.5))
+    >>> cm.sweep(cm.GradientDescent, None, "final_error", step_size=[0.5, 1.5], schedule=halving, steps=2).values
+    array([0.375, 0.125])
+    """
+    if isinstance(factors, Mapping | _Relative):
+        raise InputError('relative takes one function or sequence; for a dict, write {"lr": relative(...)}')
+    return _Relative(factors)
+
+
 def length_of(values: Any) -> int:
     """The steps in which a list or one of these curves shows all that it does; 1 for a function of unknown length."""
+    if isinstance(values, _Relative):
+        return length_of(values.factors)
     return values.steps if isinstance(values, _Curve) else int(np.size(values))
 
 
@@ -102,18 +125,37 @@ def scheduled_names(method: Method | type[Method], schedule: Schedule | None) ->
     return {one_of("a scheduled parameter", name, method.parameter_names()): schedule[name] for name in schedule}
 
 
-def checked_curves(method: Method, schedule: Schedule | None) -> dict[str, Curve]:
-    """Each scheduled parameter as a function of the step, which refuses a value that the parameter cannot take."""
-    return {
-        name: _checked_curve(name, values, least=0.0 if name == method.step_name() else -math.inf)
-        for name, values in scheduled_names(method, schedule).items()
-    }
+def overruled_names(method: Method | type[Method], schedule: Schedule | None) -> list[str]:
+    """The parameters whose own value counts for nothing under the schedule."""
+    return [name for name, values in scheduled_names(method, schedule).items() if not isinstance(values, _Relative)]
+
+
+def _curves(method: Method, schedule: Schedule | None) -> Iterator[tuple[str, Any, Curve]]:
+    """Each scheduled parameter is a scale times a function of the step, which refuses a value that cannot be."""
+    for name, values in scheduled_names(method, schedule).items():
+        scale, values = (getattr(method, name), values.factors) if isinstance(values, _Relative) else (1.0, values)
+        yield name, scale, _checked_curve(name, values, least=0.0 if name == method.step_name() else -math.inf)
 
 
 def plan(method: Method, schedule: Schedule | None) -> Callable[[int], Method]:
     """The method with its parameters as the schedule sets them, as a function of the step."""
-    curves = checked_curves(method, schedule)
-    return lambda k: unchecked(method, **{name: curve(k) for name, curve in curves.items()})
+    curves = list(_curves(method, schedule))
+    return lambda k: unchecked(method, **{name: _scaled(scale, curve(k)) for name, scale, curve in curves})
+
+
+def _scaled(scale: Any, factor: float) -> Any:
+    # A framework's rule takes a path of its own at a plain zero, and so must a whole grid.
+    return scale * factor if factor else 0.0
+
+
+def scheduled_values(
+    method: Method, schedule: Schedule | None, steps: range, shape: tuple[int, ...]
+) -> dict[str, Array]:
+    """Each scheduled parameter at each of `steps`, which lie along the first axis of this `shape`."""
+    return {
+        name: scale * np.fromiter(map(curve, steps), float, len(steps)).reshape(shape)
+        for name, scale, curve in _curves(method, schedule)
+    }
 
 
 def peak_step(method: Method, schedule: Schedule, steps: int) -> int:

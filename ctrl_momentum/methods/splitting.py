@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Gradient, Method, State
 from ctrl_momentum.methods.calling import Implicit
 
@@ -40,6 +41,9 @@ class FISTA(Method):
         x, previous = state
         ahead = x + k / (k + 3) * (x - previous)
         return prox(ahead - self.step_size * gradient(ahead), self.step_size), x
+
+    def start(self, x0: Array) -> State:
+        return x0, x0.copy()
 
 
 @dataclass(frozen=True)

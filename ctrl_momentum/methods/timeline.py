@@ -7,20 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NotLinearError
-from ctrl_momentum.methods.base import Gradient, Method, State, unchecked
+from ctrl_momentum.methods.base import Gradient, Method, State
 from ctrl_momentum.methods.calling import Implicit, Oracle
+from ctrl_momentum.methods.many_steps import FEW_STEPS, ROUND_OFF, ManySteps
 from ctrl_momentum.methods.realization import Port
-from ctrl_momentum.methods.schedules import Schedule, checked_curves, plan, stepper
+from ctrl_momentum.methods.schedules import Schedule, stepper
 from ctrl_momentum.methods.tracing import trace_step
 
 #: The most numbers that the matrices of all steps may hold: 800 MB.
 MAX_ENTRIES = 10**8
-# So few steps are traced one by one. More are traced together, and this many of them again alone, as a check.
-_FEW = 12
-# A rule whose branches cut the steps into more groups than this is traced one step at a time.
-_MOST_GROUPS = 200
-# NumPy and the math module may round a power or a cosine differently.
-_ROUND_OFF = 1e-12
 
 
 class StepMatrix(NamedTuple):
@@ -49,12 +44,10 @@ class Timeline:
             raise InputError(
                 f"the matrices of {steps:,} steps of {method} hold over {MAX_ENTRIES:,} numbers; take fewer"
             )
+        many = ManySteps(method, schedule, range(steps))
         #: The value of each scheduled parameter at each step.
-        self.parameters = {
-            name: np.fromiter(map(curve, range(steps)), float)
-            for name, curve in checked_curves(method, schedule).items()
-        }
-        self._groups = list(self._traced())
+        self.parameters = many.parameters
+        self._groups = list(many.traced(self._together, self._one_by_one))
 
     def __iter__(self) -> Iterator[Any]:
         """Each step in turn, as a `StepMatrix`."""
@@ -77,57 +70,19 @@ class Timeline:
         """The rule that repeats step k for ever."""
         return _Frozen(self.method, self.schedule, k)
 
-    def _traced(self) -> Iterator[_Group]:
-        waiting = list(self._alike_steps())
-        attempts = 0
-        while waiting:
-            steps, attempts = waiting.pop(), attempts + 1
-            try:
-                together = self._together(steps) if len(steps) > _FEW and attempts <= _MOST_GROUPS else None
-            except _Branches as branch:
-                waiting += [steps[branch.taken], steps[~branch.taken]]
-                continue
-            yield from [together] if together else self._one_by_one(steps)
-
-    def _alike_steps(self) -> Iterator[Array]:
-        """Sets of steps with one place in the rule's period, and with the same parameters at zero.
-
-        A framework's rule takes a path of its own at a zero, and at the step after one.
-        """
-        k, special = np.arange(self.steps), self.method._special_steps
-        labels = np.where(k < special, k, special + (k - special) % (self.method.period or 1))
-        for values in self.parameters.values():
-            labels = 4 * labels + 2 * (values == 0) + np.r_[False, values[:-1] == 0]
-        return (np.flatnonzero(labels == label) for label in np.unique(labels))
-
-    def _together(self, steps: Array) -> _Group | None:
-        """By one trace with arrays for the parameters and k. None if the rule treats those unlike numbers."""
-        first = int(steps[0])
-        changing = {name: values[steps].view(_Many) for name, values in self.parameters.items() if values[first]}
-        planned = plan(self.method, self.schedule)
-        method = unchecked(planned(first), **changing)
-        try:
-            with np.errstate(all="ignore"):
-                k: Any = first if method.period else steps.copy().view(_Many)
-                rule = trace_step(method._scheduled(first, planned), k)
-                matrices = np.broadcast_to(rule.matrix, (len(steps), *rule.matrix.shape[-2:]))
-                lengths = np.array([np.broadcast_to(port.length, len(steps)) for port in rule.ports], dtype=float)
-        except _Branches as branch:
-            if branch.taken.shape == steps.shape:
-                raise
-            return None
-        except Exception:
-            # Whatever is really wrong with the rule is raised again when it is traced with numbers.
-            return None
+    def _together(self, steps: Array, method: Method, k: Any) -> _Group | None:
+        rule = trace_step(method, k)
+        matrices = np.broadcast_to(rule.matrix, (len(steps), *rule.matrix.shape[-2:]))
+        lengths = np.array([np.broadcast_to(port.length, len(steps)) for port in rule.ports], dtype=float)
         group = _Group(steps, rule.kinds, matrices, lengths.reshape(-1, len(steps)).T)
         return group if self._matches_single_steps(group) else None
 
     def _matches_single_steps(self, group: _Group) -> bool:
-        places = np.linspace(0, len(group.steps) - 1, _FEW).astype(int)
+        places = np.linspace(0, len(group.steps) - 1, FEW_STEPS).astype(int)
         alone, *others = self._one_by_one(group.steps[places])
         pairs = (alone.matrices, group.matrices[places]), (alone.lengths, group.lengths[places])
         same_calls = not others and alone.kinds == group.kinds
-        return same_calls and all(np.allclose(one, other, rtol=_ROUND_OFF, atol=0) for one, other in pairs)
+        return same_calls and all(np.allclose(one, other, rtol=ROUND_OFF, atol=0) for one, other in pairs)
 
     def _one_by_one(self, steps: Array) -> list[_Group]:
         by_calls: dict[tuple[str, ...], list[Any]] = {}
@@ -148,23 +103,6 @@ def _steps_of(group: _Group) -> Iterator[StepMatrix]:
             former = lengths
             ports = tuple(Port(kind, {}, length) for kind, length in zip(group.kinds, lengths, strict=True))
         yield StepMatrix(matrix, ports, group.kinds)
-
-
-class _Branches(Exception):
-    """The rule asks a question whose answer is yes only at the steps that are `taken`."""
-
-    def __init__(self, taken: Array) -> None:
-        self.taken = taken
-
-
-class _Many(np.ndarray):
-    """A number at many steps. A rule may branch on it, as in `min(k / 100, 1)`; each branch is then traced apart."""
-
-    def __bool__(self) -> bool:
-        taken = np.asarray(self, dtype=bool)
-        if taken.any() != taken.all():
-            raise _Branches(taken)
-        return bool(taken.any())
 
 
 @dataclass(frozen=True, eq=False)

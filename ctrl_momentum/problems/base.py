@@ -10,7 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
 from ctrl_momentum.problems.differences import differenced_jacobian, differenced_product
-from ctrl_momentum.problems.forms import GradientForm
+from ctrl_momentum.problems.forms import GradientForm, RowMean
 from ctrl_momentum.problems.jacobians import (
     acts_symmetric,
     is_symmetric,
@@ -84,7 +84,11 @@ class Problem(ABC):
 
     def stationarity(self, x: Array) -> Array:
         """What vanishes at a minimiser, at one point or each row: the gradient, or else its proximal form."""
-        return self.gradients(x)
+        return self.stationarity_given(x, self.smooth.gradients(x))
+
+    def stationarity_given(self, x: Array, gradient: Array) -> Array:
+        """The same, where the gradient at `x` is at hand."""
+        return gradient
 
     def check_method(self, method: Any) -> None:  # noqa: B027
         """Refuse a rule that would solve another problem than this one."""
@@ -96,9 +100,20 @@ class Problem(ABC):
     @property
     def gradient_form(self) -> GradientForm | None:
         """The gradient in a form that the compiled kernel can evaluate, if it has one."""
+        return self._gradient_form() if self._vouches_for_form else None
+
+    @property
+    def batch_form(self) -> RowMean | None:
+        """The same for the gradient on a batch of rows."""
+        return self._batch_form() if self._vouches_for_form else None
+
+    @property
+    def _vouches_for_form(self) -> bool:
         # A subclass can change the gradient through any method that it calls, so each class must vouch for itself.
-        is_vouched_for = vars(type(self)).get("_form_holds", False) and "gradient" not in vars(self)
-        return self._gradient_form() if is_vouched_for else None
+        return vars(type(self)).get("_form_holds", False) and not vars(self).keys() & {"gradient", "batch_gradient"}
+
+    def _batch_form(self) -> RowMean | None:
+        return None
 
     def _gradient_form(self) -> GradientForm | None:
         """This counts only for a class that sets `_form_holds = True` in its own body."""

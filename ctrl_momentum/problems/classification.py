@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
-from ctrl_momentum.problems.forms import RowMean
 from ctrl_momentum.problems.regression import Regression, dense
 from ctrl_momentum.problems.separation import CERTAIN_MARGIN, one_sided_columns, separating_direction
 from ctrl_momentum.problems.spectrum import Product
@@ -87,9 +86,6 @@ class LogisticRegression(Classifier):
         # Written on the margin, the residual of a well-fitted row keeps its digits however small it is.
         sign = 1 - 2 * y
         return sign * sigmoid(sign * scores)
-
-    def _gradient_form(self) -> RowMean | None:
-        return None if self.is_sparse else RowMean(self.X, self.y, self.residuals, self.l2, calls=(sigmoid,))
 
     def row_curvatures(self, x: Array) -> Any:
         tail = np.exp(-np.abs(self.X @ x))

@@ -11,7 +11,7 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.problems.faces import AlongFace, Face
-from ctrl_momentum.problems.proximal_newton import composite_minimizer, is_minimizer, residual, safe_lengths
+from ctrl_momentum.problems.proximal_newton import composite_minimizer, is_minimizer, safe_lengths
 from ctrl_momentum.problems.spectrum import Product, Spectrum
 from ctrl_momentum.problems.terms import OwnTerm, Term
 
@@ -115,12 +115,12 @@ class Composite(Problem):
             raise NoMinimizerError(f"weight decay beside {self.term} is not modelled; give the problem an l2 penalty")
         return self.minimizer_from(start)
 
-    def stationarity(self, x: Array) -> Array:
+    def stationarity_given(self, x: Array, gradient: Array) -> Array:
         if self._length is None:
             # One short step for all coordinates, the same wherever it is asked for.
             anywhere = self.term.inside(np.zeros(x.shape[-1]))
             self._length = float(np.min(safe_lengths(self._smooth, self.term, anywhere)))
-        return residual(self._smooth, self.term, x, self._length) / self._length
+        return self.term.residual(x, gradient, self._length) / self._length
 
     def minimizer_near(self, first: Array, last: Array) -> Array:
         """The minimiser that a run is measured against. Of many, the term can take a run to any, so its end decides."""

@@ -1,6 +1,6 @@
 """The forms of gradient that the compiled kernel can evaluate. A problem offers one as its `gradient_form`.
 
-Their functions are compiled as they stand, so they may use only + − × /, `np.minimum`, `np.maximum` and `np.exp`.
+Their functions are run on lanes as they stand, so they may use only the operations of `compiled/lanes.py`.
 """
 
 from collections.abc import Callable
@@ -24,13 +24,12 @@ class Affine(NamedTuple):
 
 
 class RowMean(NamedTuple):
-    """The gradient is X'·residuals(X·w, y)/rows + l2·w, with a dense X. `calls` are the functions `residuals` calls."""
+    """The gradient is X'·residuals(X·w, y)/rows + l2·w, with a dense X."""
 
     X: Array
     y: Array
     residuals: Callable[[Any, Any], Any]
     l2: float
-    calls: tuple[Callable[..., Any], ...] = ()
 
 
 GradientForm = Pairwise | Affine | RowMean

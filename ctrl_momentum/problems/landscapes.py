@@ -43,8 +43,8 @@ class Rosenbrock(Landscape):
 
     @staticmethod
     def slopes(x: Any, y: Any, constant: float, _: float) -> tuple[Any, Any]:
-        across = 200 * (y - x * x)
-        return 2 * (x - 1 - x * across), across
+        above = y - x * x
+        return 2 * (x - 1) - 400 * x * above, 200 * above
 
     def value(self, x: Array) -> Any:
         return (1 - x[..., 0]) ** 2 + 100 * (x[..., 1] - x[..., 0] ** 2) ** 2

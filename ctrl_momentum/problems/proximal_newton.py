@@ -41,17 +41,14 @@ def safe_lengths(smooth: Problem, term: Term, x: Array) -> Any:
     return 1 / (float(np.linalg.norm(vector)) or 1.0)
 
 
-def residual(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array:
-    """What one proximal gradient step takes off `x`, which is 0 only at a minimiser."""
-    return x - term.prox(x - lengths * smooth.gradients(x), lengths)
-
-
 def is_minimizer(smooth: Problem, term: Term, x: Array, lengths: Any) -> bool:
     # In these units every coordinate has about the same curvature.
     units = np.sqrt(lengths)
     size = np.abs(x / units).max() + np.abs(units * smooth.gradient(x)).max()
     return bool(
-        np.abs(residual(smooth, term, x, lengths) / units).max() <= _ROUNDINGS * smooth.round_off * size < np.inf
+        np.abs(term.residual(x, smooth.gradient(x), lengths) / units).max()
+        <= _ROUNDINGS * smooth.round_off * size
+        < np.inf
     )
 
 
@@ -92,10 +89,10 @@ def _accelerated(smooth: Problem, term: Term, x: Array, lengths: Any, count: int
 
 def _newton(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array | None:
     """Solve for a residual of 0, taking the held coordinates afresh at each step. None if that does not settle."""
-    at_first, size = np.abs(residual(smooth, term, x, lengths)).max(), np.abs(x).max()
+    at_first, size = np.abs(term.residual(x, smooth.gradient(x), lengths)).max(), np.abs(x).max()
     for _ in range(_NEWTON_STEPS):
         face = term.face(x - lengths * smooth.gradient(x), lengths)
-        step, was_there = residual(smooth, term, x, lengths), is_minimizer(smooth, term, x, lengths)
+        step, was_there = term.residual(x, smooth.gradient(x), lengths), is_minimizer(smooth, term, x, lengths)
         if np.abs(step).max() > _ASTRAY * at_first and not was_there:
             return None
         if face.dimension:
@@ -110,5 +107,5 @@ def _newton(smooth: Problem, term: Term, x: Array, lengths: Any) -> Array | None
             return None
         # A small residual can hide a long way to go along a flat direction, which this last step has covered.
         if was_there and is_minimizer(smooth, term, x, lengths):
-            return x - residual(smooth, term, x, lengths)
+            return x - term.residual(x, smooth.gradient(x), lengths)
     return None

@@ -97,11 +97,19 @@ class Regression(Problem):
         X = dense(self.X[rows.ravel()]).reshape(*rows.shape, -1) if stacked else self.X[rows]
         return self._mean_gradient(x, X, self.y[rows]) + self.l2 * x
 
+    def _batch_form(self) -> RowMean | None:
+        return None if self.is_sparse else RowMean(self.X, self.y, self.residuals, self.l2)
+
+    def _gradient_form(self) -> GradientForm | None:
+        return self._batch_form()
+
     def hessian(self, x: Array) -> Array:
         rows = self.weighted_rows(x)
         return dense(rows.T @ rows) / self.samples + self.l2 * np.eye(len(x))
 
     def hessian_product(self, x: Array) -> Product:
+        if normal := self.normal_equations:
+            return lambda v: v @ normal[0]
         weights = self.row_curvatures(x) / self.samples
         return lambda v: (v @ self.X.T * weights) @ self.X + self.l2 * v
 
@@ -181,11 +189,7 @@ class LeastSquares(Regression):
         return x @ normal[0] - normal[1] if normal else super().gradient(x)
 
     def _gradient_form(self) -> GradientForm | None:
-        if self.is_sparse:
-            return None
-        if self.normal_equations:
-            return Affine(*self.normal_equations)
-        return RowMean(self.X, self.y, self.residuals, self.l2)
+        return Affine(*self.normal_equations) if self.normal_equations else self._batch_form()
 
     def other_convention(self) -> "LeastSquares":
         """The same data and penalty under the other of `LeastSquares` and `MeanSquaredError`."""

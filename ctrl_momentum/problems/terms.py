@@ -40,6 +40,10 @@ class Term(ABC):
     def face(self, point: Array, length: Any) -> Face:
         """The Jacobian of `prox` at `point`."""
 
+    def residual(self, x: Array, gradient: Array, length: Any) -> Array:
+        """What one proximal gradient step takes off `x`, which is 0 only at a minimiser."""
+        return x - self.prox(x - length * gradient, length)
+
     def inside(self, point: Array) -> Array:
         """The nearest point at which h is finite. A penalty leaves the point as it is."""
         return self.prox(point, _INSTANT)
@@ -149,6 +153,9 @@ class OwnTerm(Term):
         self._prox, self._value, self.has_value = prox, value, value is not None
 
     def prox(self, point: Array, length: Any) -> Array:
+        if not isinstance(point, np.ndarray):
+            # The kernel's tape passes a symbol.
+            return self._prox(point.copy(), length)
         if point.ndim > 1:
             lengths = np.broadcast_to(length, (len(point), 1)).ravel()
             return np.array([self.prox(*pair) for pair in zip(point, lengths, strict=True)])

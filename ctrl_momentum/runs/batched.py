@@ -59,8 +59,7 @@ class _Batch:
         if goal.tolerance is None:
             self.values[self.cells] = distance(driver.state[0] - goal.target - self._offset(goal.steps))
         else:
-            # One more update shows the gradient after the last.
-            driver.run(goal.steps + 1)
+            driver.run(goal.updates)
 
     def _offset(self, k: int) -> Any:
         return 0.0 if self.source.drift is None else self.source.minimizer_offset(len(self.goal.x0))(k)
@@ -81,12 +80,11 @@ class _Batch:
         sound = np.abs(x).max(axis=1) <= self.limits[cells]
         if goal.tolerance is not None:
             live = sound & np.isinf(self.values[cells])
-        elif self.method.period is None or not self.source.only_delayed:
-            # What changes with time may yet stir a run that has come to rest.
+        elif (settled := goal.settled_under(self.method, self.source)) < 0:
             live = sound
         else:
             # Twice in a row, since an oscillating run may cross the minimiser just at a check.
-            is_calm = np.abs(x - goal.target).max(axis=1) <= goal.settled
+            is_calm = np.abs(x - goal.target).max(axis=1) <= settled
             self.calm_checks[cells] = np.where(is_calm, self.calm_checks[cells] + 1, 0)
             live = sound & (self.calm_checks[cells] < 2)
             self.values[cells[sound & ~live]] = distance(x[sound & ~live] - goal.target)

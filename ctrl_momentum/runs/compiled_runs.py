@@ -1,39 +1,138 @@
-"""`measure_rows` and `run_rule`, made by the compiled kernel. Importing this imports numba."""
+"""`measure_rows` and `run_rule`, made by the compiled kernel. Importing this imports LLVM.
 
+Both raise `Untraceable` at the first step that a tape cannot hold. The driver must then make the runs from their start.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled.jit import interruptibly
-from ctrl_momentum.compiled.kernel import Task
-from ctrl_momentum.compiled.launch import launch
+from ctrl_momentum.compiled.launch import Kept, Launch, Task
+from ctrl_momentum.compiled.layout import LIMIT, STEPS
+from ctrl_momentum.compiled.program import Step
+from ctrl_momentum.compiled.steps import can_write
+from ctrl_momentum.compiled.tape import Special, Untraceable
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.runs.recording import Record
-from ctrl_momentum.runs.run import CHECK_EVERY, GROWTH_LIMIT, TINY, Goal, Run, run_scale
-from ctrl_momentum.runs.source import GradientSource
+from ctrl_momentum.runs.run import CHECK_EVERY, GREATEST_SCALE, GROWTH_LIMIT, TINY, Goal, Run, run_scale
+from ctrl_momentum.runs.source import GradientSource, random_draws
+from ctrl_momentum.runs.taping import Taping
+
+# The kernel holds a run's states and delayed gradients for up to 32 cells at once: about 50 MB a thread at this size.
+_MAX_KERNEL_VALUES = 200_000
+# Ctrl-C cannot reach machine code, so a launch ends after this many operations: about 0.3 s for full groups of cells.
+_MOST_WORK = 2e10
+# However few the cells, a step takes as long as it does for this many.
+_LEAST_CELLS = 32
+# The most noise, or numbers of rows, that one launch is handed: 8 MB.
+_MOST_DRAWS = 1 << 20
 
 
-def _task(source: GradientSource, x0: Array, steps: int, **wanted: Any) -> Task:
-    """A task that ends its runs by the same tests as the NumPy loops do."""
-    return Task(len(x0), steps, source.delay, CHECK_EVERY, run_scale(source, x0, steps), GROWTH_LIMIT, TINY, **wanted)
+def kernel_work(method: Method, source: GradientSource, start: State, tolerance: float | None = None) -> float:
+    """The operations in one step of one run, or infinity if the kernel cannot make its first step."""
+    size = len(start[0])
+    try:
+        _require_kernel(method, source, start)
+        step = Taping(method, source, size, tolerance=tolerance).step(0).step
+    except Untraceable:
+        return math.inf
+    held = size * (len(start) + len(step.queries) * source.delay)
+    return _work(step, source, size) if step.queries and can_write(step) and held <= _MAX_KERNEL_VALUES else math.inf
 
 
-def measure_grid(method: Method, source: GradientSource, grid: tuple[int, ...], goal: Goal, stop: Array) -> Array:
+def _work(step: Step, source: GradientSource, size: int) -> int:
+    gradients = {
+        Special.GRADIENT: source.problem.gradient_work(size),
+        Special.BATCH_GRADIENT: 2 * size * (source.batch_size or 0),
+        Special.STATE: 0,
+        Special.TABLE: 0,
+    }
+    return sum([gradients.get(node.operation, size) for node in step.nodes])
+
+
+def _require_kernel(method: Method, source: GradientSource, start: State) -> None:
+    problem = source.problem.smooth
+    if problem.gradient_form is None or (source.batch_size and problem.batch_form is None):
+        raise Untraceable("a gradient that has no form")
+    if source.in_flight is not None or (source.state0 is not None and method._special_steps):
+        raise Untraceable("a run that is resumed with gradients in flight, or past a special first step")
+    size = len(start[0]) if np.ndim(start[0]) == 1 else None
+    if not all(isinstance(part, np.ndarray) and part.shape[-1:] == (size,) and part.dtype == float for part in start):
+        raise Untraceable("a state that is no vector")
+
+
+def _launch(
+    method: Method,
+    source: GradientSource,
+    grid: tuple[int, ...],
+    start: State,
+    steps: int,
+    kept: Kept | None = None,
+    **wanted: Any,
+) -> Launch:
+    source.problem.check_method(method)
+    _require_kernel(method, source, start)
+    problem, x0 = source.problem.smooth, start[0]
+    scale = run_scale(source, x0, steps)
+    task = Task(len(x0), steps, source.delay, CHECK_EVERY, scale, GREATEST_SCALE, GROWTH_LIMIT, TINY, **wanted)
+    assert problem.gradient_form is not None
+    return Launch(grid, start, task, problem.gradient_form, problem.batch_form if source.batch_size else None, kept)
+
+
+def _advance(launch: Launch, taping: Taping, steps: int, stop: Any = (False,), threads: int = 1) -> None:
+    """Take so many steps, or fewer if every run ends or `stop[0]` is set."""
+    source, size = taping.source, taping.size
+    batches, noises = random_draws(source, size)
+
+    def most_at_once(step: Step) -> float:
+        affordable = _MOST_WORK / (max(_work(step, source, size), 1) * max(launch.cells, _LEAST_CELLS))
+        is_fed = source.random or source.drift is not None
+        return (
+            min(affordable, _MOST_DRAWS / (len(step.queries) * size + (source.batch_size or 0)))
+            if is_fed
+            else affordable
+        )
+
+    for program in taping.programs(steps, most_at_once):
+        calls, fed = len(program.steps) * len(program.kinds[0].queries), {}
+        if batches:
+            fed["batches"] = np.fromiter(batches, (np.int64, source.batch_size), calls)
+        if noises:
+            fed["noise"] = np.fromiter(noises, (float, (size,)), calls)
+        if source.drift is not None:
+            offset = source.offset(size)
+            fed["drift"] = np.array([np.broadcast_to(offset(k), size) for k in program.steps], dtype=float)
+        launch.advance(program, fed | {"batch.rows": source.batch_size}, threads)
+        if stop[0] or program.steps.stop == steps or not np.isnan(launch.values).any():
+            return
+
+
+def measure_grid(
+    method: Method,
+    source: GradientSource,
+    grid: tuple[int, ...],
+    start: State,
+    goal: Goal,
+    stop: Array,
+    threads: int = 1,
+) -> Array:
     """The goal's measure for each cell of a method whose parameters have the shape (*grid, 1)."""
-    task = _task(source, goal.x0, goal.steps, target=goal.target, settled=goal.settled)
-    if goal.tolerance is not None:
-        task = task._replace(tolerance=goal.tolerance)
-    outcome = launch(method, source.problem, source.state_from(method, goal.x0), grid, task, stop)
-    return outcome.distances() if goal.tolerance is None else outcome.steps_to_tolerance()
+    size = len(goal.x0)
+    moved = 0.0 if source.drift is None else source.minimizer_offset(size)(goal.steps)
+    launch = _launch(
+        method, source, grid, start, goal.steps, target=goal.target + moved, settled=goal.settled_under(method, source)
+    )
+    _advance(launch, Taping(method, source, size, grid, goal.tolerance), goal.updates, stop, threads)
+    return launch.values
 
 
 def run_compiled(method: Method, source: GradientSource, state: State, steps: int, keep: int | None) -> Run:
-    """As `run_rule`, from the traced coefficients."""
-    x0 = state[0]
-    record = Record(x0, steps, keep)
-    task = _task(source, x0, record.steps, target=np.zeros(len(x0)), keep=record.keep)
-    stop = np.zeros(1, dtype=bool)
-    outcome = interruptibly(stop, launch, method, source.problem, state, (), task, stop, (record.x, record.query))
-    final = tuple(np.array(outcome.state[..., 0].T))
-    return record.finish(method, source, final, outcome.steps, outcome.divergence_limits())
+    """As `run_rule`."""
+    size, record = len(state[0]), Record(state[0], steps, keep)
+    kept = Kept(record.keep, record.x, record.query)
+    launch = _launch(method, source, (), state, record.steps, kept, target=np.zeros(size))
+    _advance(launch, Taping(method, source, size), record.steps)
+    status, final = launch.single_run()
+    return record.finish(method, source, final, int(status[STEPS]), status[LIMIT])

@@ -14,6 +14,8 @@ from ctrl_momentum.runs.source import GradientSource
 
 #: Growth past this multiple of the problem's scale is divergence. A stable double pole at 1 − 1e-8 stays below.
 GROWTH_LIMIT = 1e10
+#: A problem's scale counts up to this, which leaves room to multiply by that limit.
+GREATEST_SCALE = 1e290
 #: Divergence is looked for after each this many steps, and at the end.
 CHECK_EVERY = 32
 #: Batched runs flush values this small to zero, to stay clear of slow denormal numbers.
@@ -29,11 +31,18 @@ class Goal:
     target: Array
     tolerance: float | None = None
 
+    @property
+    def updates(self) -> int:
+        """One more than `steps` shows the gradient after the last, which may be the first within the tolerance."""
+        return self.steps + (self.tolerance is not None)
+
+    def settled_under(self, method: Method, source: GradientSource) -> float:
+        """The distance from the target at which a run may end early, or −1. What changes with time may yet stir it."""
+        return self._settled if self.tolerance is None and method.period and source.only_delayed else -1.0
+
     @cached_property
-    def settled(self) -> float:
-        """The distance from the target at which only round-off is left, so that a run may end early."""
-        if self.tolerance is not None:
-            return -1.0
+    def _settled(self) -> float:
+        """Only round-off is left there."""
         return min(1e-14 * np.abs(self.target).max() + TINY, 1e-10 * np.abs(self.x0 - self.target).max())
 
 
@@ -46,7 +55,7 @@ def run_scale(source: GradientSource, x0: Array, steps: int) -> float:
 def divergence_limit(scale: float, x1: Array) -> Any:
     """The largest coordinate that a run may reach, for each row of the first iterate `x1`."""
     first = np.nan_to_num(np.abs(x1).max(axis=-1), posinf=0.0)
-    return GROWTH_LIMIT * np.minimum(np.maximum(first, scale), 1e290)
+    return GROWTH_LIMIT * np.minimum(np.maximum(first, scale), GREATEST_SCALE)
 
 
 @result

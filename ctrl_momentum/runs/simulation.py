@@ -1,19 +1,20 @@
 """`simulate`: run an optimizer on a problem."""
 
+import contextlib
 from typing import Any
 
 from ctrl_momentum.checks import whole
-from ctrl_momentum.compiled.availability import numba_is_available
+from ctrl_momentum.compiled.availability import llvm_is_available
+from ctrl_momentum.compiled.tape import Untraceable
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.schedules import Schedule
 from ctrl_momentum.problems.base import Problem, as_problem
 from ctrl_momentum.runs.conditions import Conditions, takes_conditions
-from ctrl_momentum.runs.eligibility import kernel_work
 from ctrl_momentum.runs.recording import run_rule
 from ctrl_momentum.runs.run import Run
 from ctrl_momentum.runs.source import GradientSource
 
-#: From this many steps, a linear rule on a small built-in problem runs in the compiled kernel.
+#: From this many steps, a rule on a small built-in problem runs in the compiled kernel.
 LONG_RUN = 50_000
 # Past this many multiplications a step, NumPy's overhead no longer matters.
 _KERNEL_WORK = 8000
@@ -69,8 +70,10 @@ def simulate(
         in_flight=in_flight,
     )
     state, steps = source.first_state(method, x0), whole("steps", steps)
-    if steps >= LONG_RUN and kernel_work(method, source, len(state[0])) <= _KERNEL_WORK and numba_is_available():
-        from ctrl_momentum.runs.compiled_runs import run_compiled
+    if steps >= LONG_RUN and llvm_is_available():
+        from ctrl_momentum.runs.compiled_runs import kernel_work, run_compiled
 
-        return run_compiled(method, source, state, steps, keep)
+        if kernel_work(method, source, state) <= _KERNEL_WORK:
+            with contextlib.suppress(Untraceable):
+                return run_compiled(method, source, state, steps, keep)
     return run_rule(method, source, state, steps, keep)

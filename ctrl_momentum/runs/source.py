@@ -93,6 +93,7 @@ class GradientSource(Conditions):
 
 #: Is shown the step's number, each point that is asked about and the slope there, before any delay.
 Watch = Callable[[int, Array, Array], None]
+Draws = Iterator[Array]
 
 
 class Clock:
@@ -112,14 +113,7 @@ class Answers:
         self, source: GradientSource, dimension: int, runs: int | None = None, watch: Watch | None = None
     ) -> None:
         self.source, self.clock, self._watch = source, Clock(), watch
-        each = () if runs is None else (runs,)
-        self._batches = self._noises = None
-        if source.random:
-            batch_rng, noise_rng = np.random.default_rng(source.seed).spawn(2)
-            if source.batch_size:
-                self._batches = _batches(source, batch_rng, (*each, source.batch_size))
-            if source.noise:
-                self._noises = _draws(lambda shape: noise_rng.normal(0, source.noise, shape), (*each, dimension))
+        self._batches, self._noises = random_draws(source, dimension, runs)
         self._offset = None if source.drift is None else source.offset(dimension)
         waiting = source.waiting(dimension)
         self._gradients = DelayLines(source.delay, waiting) if source.delay else None
@@ -205,6 +199,19 @@ class DelayLines:
             # What was in flight at the start is one vector for all the runs.
             kept = ((due, (answer[rows] if answer.ndim > 1 else answer) * factor) for due, answer in line)
             self._lines[number] = collections.deque(kept)
+
+
+def random_draws(source: GradientSource, dimension: int, runs: int | None = None) -> tuple[Draws | None, Draws | None]:
+    """The batch and the noise of each call in turn, for one run or for several. None where there is no such."""
+    if not source.random:
+        return None, None
+    each = () if runs is None else (runs,)
+    batch_rng, noise_rng = np.random.default_rng(source.seed).spawn(2)
+    batches = _batches(source, batch_rng, (*each, source.batch_size)) if source.batch_size else None
+    noises = (
+        _draws(lambda shape: noise_rng.normal(0, source.noise, shape), (*each, dimension)) if source.noise else None
+    )
+    return batches, noises
 
 
 def _batches(source: GradientSource, rng: np.random.Generator, shape: tuple[int, ...]) -> Iterator[Array]:

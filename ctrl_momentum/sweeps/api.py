@@ -16,7 +16,7 @@ from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
 from ctrl_momentum.methods.base import Method, split_method
-from ctrl_momentum.methods.schedules import peak_step, plan, scheduled_names
+from ctrl_momentum.methods.schedules import overruled_names, peak_step, plan, scheduled_names
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
 from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.base import Problem, as_problem
@@ -149,9 +149,12 @@ def _job(
     if "delay" in fixed:
         fixed["delay"] = whole("delay", fixed["delay"])
     job = Job(kind, metric, axes, fixed, None, None, None, further)
-    for name in scheduled_names(kind, further.get("schedule")):
+    for name in overruled_names(kind, further.get("schedule")):
         if name in axes:
-            raise InputError(f"{name} is swept, but the schedule sets it at every step; sweep another parameter")
+            raise InputError(
+                f"{name} is swept, but the schedule sets it at every step; sweep another parameter, or give factors "
+                "on it as relative(schedule)"
+            )
     ends = [job.settings_at(tuple(int(pick(v)) for v in axes.values())) for pick in (_least, _greatest)]
     methods = [job.method_of(end) for end in ends]
     if METRICS[metric].predicted:
@@ -217,11 +220,12 @@ def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, A
 
 
 def _compute(job: Job, executor: Any, folder: Any, progress: Callable[[int, int], None] | None) -> Array:
-    plan = plan_for(job)
-    apart = math.prod(len(values) for name, values in job.axes.items() if name not in plan.together)
+    is_portable = executor is not None or folder is not None
+    plan = plan_for(job, is_portable)
+    apart = job.cells_apart(plan.together)
     if apart > MAX_TILES:
         raise InputError(f"this grid has {apart:,} cells that must be computed one by one; the limit is {MAX_TILES:,}")
-    tiles = cut_into_tiles(plan, pieces_here(plan) if executor is None and folder is None else PORTABLE_PIECES)
+    tiles = cut_into_tiles(plan, PORTABLE_PIECES if is_portable else pieces_here(plan))
     values, waiting, done = np.empty(job.shape), dict(enumerate(tiles)), 0
     store = None if folder is None else Checkpoint(Path(folder), job, tiles)
 

@@ -1,25 +1,26 @@
 """How the values of a tile are computed: by which route, and along which axes in one call."""
 
+import contextlib
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled.availability import numba_is_available
+from ctrl_momentum.compiled.availability import llvm_is_available
+from ctrl_momentum.compiled.tape import Untraceable
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import rates
 from ctrl_momentum.linear.spectral import is_range, local_rate, moving_modes
 from ctrl_momentum.linear.worst import worst_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.calling import Oracle, bind, is_built_in
+from ctrl_momentum.methods.cells import cell_of
 from ctrl_momentum.methods.realization import is_single_loop
-from ctrl_momentum.methods.tracing import is_traceable, trace_all
+from ctrl_momentum.methods.tracing import trace_all
 from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.spectrum import Spectrum, ascending
 from ctrl_momentum.runs.batched import measure_rows
-from ctrl_momentum.runs.eligibility import kernel_takes_run
-from ctrl_momentum.sweeps.job import SOURCE_DEFAULTS, Job, Tile
+from ctrl_momentum.sweeps.job import Job, Tile
 from ctrl_momentum.sweeps.predicted import predict_grid
 
 
@@ -38,11 +39,6 @@ class Route(Enum):
     MINI_BATCHES = auto()
 
 
-# Of a rule with no period, so many steps are tried with arrays for its parameters.
-_STEPS_PROBED = 4
-ONE_CELL_AT_A_TIME = (Route.SEARCH, Route.MINI_BATCHES)
-
-
 def route_of(job: Job, settings: dict[str, Any], method: Method) -> Route:
     """The route for the cells with these settings and this method."""
     if job.spectrum is None:
@@ -55,40 +51,7 @@ def route_of(job: Job, settings: dict[str, Any], method: Method) -> Route:
     return Route.MATRICES if job.metric == "rate" and not is_range(job.spectrum) else Route.SEARCH
 
 
-def axes_together(job: Job, route: Route) -> frozenset[str]:
-    """The axes along which one call can take an array of values."""
-    method = job.sample_method
-    if route in ONE_CELL_AT_A_TIME or not (
-        method.rowwise or job.goal is None or is_traceable(method, job.goal.steps + 1)
-    ):
-        return frozenset()
-    names = {name for name, values in job.axes.items() if values.dtype.kind == "f" and name not in SOURCE_DEFAULTS}
-    if names and not _takes_arrays(job, names):
-        return frozenset()
-    if job.spectrum is not None:
-        names.add("curvature")
-        if job.spectrum.flat:
-            # Weight decay decides whether the flat directions count, and a tile has one spectrum.
-            names.discard("weight_decay")
-    return frozenset(names)
-
-
-def _takes_arrays(job: Job, names: set[str]) -> bool:
-    """A user's rule may branch on a parameter, or pass it to `math`."""
-    if is_built_in(job.sample_method):
-        return True
-    settings = job.sample_settings
-    try:
-        probe = job.method_of({**settings, **{name: np.full((2, 1), settings[name]) for name in names}})
-        state, step = probe.start(np.ones(1)), bind(probe, Oracle(np.ones_like))
-        for k in range(probe.period or _STEPS_PROBED):
-            step(state, k)
-    except (TypeError, ValueError, IndexError):
-        return False
-    return True
-
-
-def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, stop: Array) -> Array:
+def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, stop: Array, threads: int) -> Array:
     """The values of one tile, which is one cell long on each axis that is not in `together`."""
     shape = tuple(part.stop - part.start for part in tile)
     grid = shape if together else ()
@@ -96,7 +59,7 @@ def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, 
     method = job.method_of(settings)
     route = route_of(job, settings, method)
     if route is Route.RUNS:
-        return _measure(job, method, settings, grid, compiled, stop).reshape(shape)
+        return _measure(job, method, settings, grid, compiled, stop, threads).reshape(shape)
     if route is Route.MINI_BATCHES:
         return np.broadcast_to(_mini_batch_rate(job, method, settings), shape)
 
@@ -120,16 +83,21 @@ def _worst_figure(method: Method, metric: str, spectrum: Spectrum, delay: int) -
 
 
 def _measure(
-    job: Job, method: Method, settings: dict[str, Any], grid: tuple[int, ...], compiled: bool, stop: Array
+    job: Job, method: Method, settings: dict[str, Any], grid: tuple[int, ...], compiled: bool, stop: Array, threads: int
 ) -> Array:
     assert job.goal is not None
-    source = job.source_of(settings)
-    # A worker may lack numba although the machine that made the plan has it.
-    if compiled and numba_is_available() and kernel_takes_run(method, source):
+    source, goal = job.source_of(settings), job.goal
+    # A worker may lack LLVM although the machine that made the plan has it.
+    if compiled and llvm_is_available():
         from ctrl_momentum.runs.compiled_runs import measure_grid
 
-        return measure_grid(method, source, grid, job.goal, stop)
-    return measure_rows(method, source, grid, job.goal, stop)
+        mixes_cells = grid and not (method.rowwise or job.first_step_is_elementwise)
+        start = source.state_from(cell_of(method, (0,) * (len(grid) + 1)) if mixes_cells else method, goal.x0)
+        with contextlib.suppress(Untraceable):
+            return measure_grid(method, source, grid, start, goal, stop, threads)
+    if not grid or job.acts_by_rows:
+        return measure_rows(method, source, grid, goal, stop)
+    return np.array([measure_rows(cell_of(method, (*cell, 0)), source, (), goal, stop) for cell in np.ndindex(grid)])
 
 
 def _mini_batch_rate(job: Job, method: Method, settings: dict[str, Any]) -> float:

@@ -1,6 +1,5 @@
 """Compute a job's tiles: here, on threads, or on any executor."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
+from ctrl_momentum.compiled.threads import cores
 from ctrl_momentum.sweeps.costs import FEW_CELLS
 from ctrl_momentum.sweeps.job import Tile
 from ctrl_momentum.sweeps.plan import Plan
@@ -24,6 +24,8 @@ PORTABLE_PIECES = 16
 _MAX_MESSAGES = 256
 # In seconds: a job that repays starting a thread, and one that repays the calls for more tiles than cores.
 _WORTH_A_THREAD, _WORTH_BALANCING = 5e-4, 5e-3
+# In seconds: a tile that repays waking a thread that waits.
+_WORTH_WAKING = 6e-4
 # Cells differ in cost, so with several tiles each the cores finish at about the same time.
 _TILES_PER_CORE = 4
 # On a state of fewer values, NumPy holds the GIL for most of a step.
@@ -31,11 +33,6 @@ _THREADED_VALUES = 20_000
 # In seconds: how long Ctrl-C may go unanswered.
 _BRIEF = 0.3
 _BLAS_LOCK = threading.Lock()
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _gains_from_threads(plan: Plan) -> bool:
@@ -50,7 +47,7 @@ def _gains_from_threads(plan: Plan) -> bool:
 
 def pieces_here(plan: Plan) -> int:
     """How many tiles it takes to keep this machine's cores busy."""
-    if not _gains_from_threads(plan):
+    if plan.shares_tiles or not _gains_from_threads(plan):
         return 1
     return cores() * (1 if plan.seconds < _WORTH_BALANCING else _TILES_PER_CORE)
 
@@ -73,14 +70,17 @@ def run_here(plan: Plan, tiles: dict[int, Tile], finished: Finished) -> None:
     # Unlike numba's own threads, these survive a fork and can be used from several callers at once.
     stop, waiting, lock = np.zeros(1, dtype=bool), iter(tiles.items()), threading.Lock()
 
-    def work() -> None:
+    def work(threads: int = 1) -> None:
         for number, tile in waiting:
-            values = plan.compute(tile, stop)
+            values = plan.compute(tile, stop, threads)
             if stop[0]:
                 return
             with lock:
                 finished(number, values)
 
+    if plan.shares_tiles and len(tiles) < cores() * _TILES_PER_CORE:
+        work(cores() if plan.seconds > _WORTH_WAKING * len(tiles) else 1)
+        return
     # Ctrl-C cannot reach compiled code, so this thread stays free unless the whole job is brief.
     joins = not plan.compiled or plan.seconds < _BRIEF
     threads = min(cores(), len(tiles)) if _gains_from_threads(plan) else 1

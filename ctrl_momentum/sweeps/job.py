@@ -8,11 +8,13 @@ from typing import Any
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.calling import is_built_in
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.runs.run import Goal
 from ctrl_momentum.runs.source import GradientSource
+from ctrl_momentum.runs.taping import is_elementwise
 
 #: Settings of the gradient source, which a sweep takes beside the method's parameters.
 SOURCE_DEFAULTS = {"curvature": 1.0, "delay": 0, "noise": 0.0, "batch_size": None, "seed": 0}
@@ -43,6 +45,10 @@ class Job:
     @property
     def cells(self) -> int:
         return math.prod(self.shape)
+
+    def cells_apart(self, together: Collection[str]) -> int:
+        """How many calls the grid takes at least, if one call can take an array along the axes named."""
+        return math.prod(len(values) for name, values in self.axes.items() if name not in together)
 
     def settings_at(self, index: tuple[int, ...]) -> dict[str, Any]:
         """Every setting of one cell, as plain values."""
@@ -83,3 +89,22 @@ class Job:
     @cached_property
     def sample_method(self) -> Method:
         return self.method_of(self.sample_settings)
+
+    @cached_property
+    def sample_source(self) -> GradientSource:
+        return self.source_of(self.sample_settings)
+
+    @cached_property
+    def first_step_is_elementwise(self) -> bool | None:
+        """False if a user's rule takes a norm or the like in its first step, and None if no tape can hold that."""
+        return is_built_in(self.sample_method) or self._is_elementwise_for(1)
+
+    @cached_property
+    def acts_by_rows(self) -> bool:
+        """Whether the rule treats each row of a state as a run of its own. One that reads k may stop at any step."""
+        assert self.goal is not None
+        return self.sample_method.rowwise or bool(self._is_elementwise_for(self.goal.updates))
+
+    def _is_elementwise_for(self, steps: int) -> bool | None:
+        assert self.goal is not None
+        return is_elementwise(self.sample_method, self.sample_source, len(self.goal.x0), steps)

@@ -1,19 +1,18 @@
 """What is decided once for a whole job: whether it is compiled, and so how long it takes."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled.availability import numba_is_available
-from ctrl_momentum.sweeps.costs import estimate_costs
-from ctrl_momentum.sweeps.evaluation import Route, axes_together, route_of, tile_values
+from ctrl_momentum.sweeps.costs import run_pace
+from ctrl_momentum.sweeps.evaluation import Route, route_of, tile_values
 from ctrl_momentum.sweeps.formula_costs import formula_pace
 from ctrl_momentum.sweeps.job import Job, Tile
+from ctrl_momentum.sweeps.together import predicted_together, runs_together
 
-# Plain code that takes fewer nanoseconds than this is done before numba could load.
-_WORTH_COMPILING = 3e7
+# In nanoseconds: one cell that needs an iterative solver or a search of its own.
+_SEARCHED_CELL = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,21 +31,29 @@ class Plan:
         """A rough estimate of the whole job's time on one core."""
         return 1e-9 * self.cell_nanoseconds * self.job.cells
 
-    def compute(self, tile: Tile, stop: Array | None = None) -> Array:
+    @property
+    def shares_tiles(self) -> bool:
+        """Whether several threads can work on one tile."""
+        return self.compiled and self.job.goal is not None and bool(self.together)
+
+    def compute(self, tile: Tile, stop: Array | None = None, threads: int = 1) -> Array:
         """The values of one tile. Setting `stop[0]` abandons it."""
         stop = np.zeros(1, dtype=bool) if stop is None else stop
-        return tile_values(self.job, tile, self.together, self.compiled, stop)
+        return tile_values(self.job, tile, self.together, self.compiled, stop, threads)
 
 
-def plan_for(job: Job) -> Plan:
+def plan_for(job: Job, is_portable: bool = False) -> Plan:
+    """A plan that `is_portable` is for an executor or a checkpoint."""
     settings = job.sample_settings
     # Where only some cells have mini-batches, their route is the one that limits the plan.
     batch_size = next((size for size in job.axes.get("batch_size", ()) if size), settings["batch_size"])
     route = route_of(job, {**settings, "batch_size": batch_size}, job.sample_method)
-    together = axes_together(job, route)
-    if route in (Route.FORMULAS, Route.MATRICES):
-        return Plan(job, together, *formula_pace(job, route))
-    costs = estimate_costs(job, route, together)
-    repays = costs.compiled < math.inf and costs.plain * job.cells + costs.plain_overhead > _WORTH_COMPILING
-    compiled = repays and numba_is_available()
-    return Plan(job, together, compiled, costs.compiled if compiled else costs.plain)
+    if route in (Route.SEARCH, Route.MINI_BATCHES):
+        return Plan(job, frozenset(), False, _SEARCHED_CELL)
+    if route is not Route.RUNS:
+        return Plan(job, predicted_together(job), *formula_pace(job, route))
+    together = runs_together(job)
+    compiled, cell_nanoseconds = run_pace(job, together, is_portable)
+    return Plan(
+        job, together if together and (compiled or job.acts_by_rows) else frozenset(), compiled, cell_nanoseconds
+    )

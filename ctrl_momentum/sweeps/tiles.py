@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from ctrl_momentum.sweeps.costs import FEW_CELLS
 from ctrl_momentum.sweeps.job import Job, Tile
 from ctrl_momentum.sweeps.plan import Plan
@@ -12,6 +14,8 @@ _TILE_NANOSECONDS = 2e8
 _MAX_TILE_CELLS = 1 << 17
 # The kernel advances up to this many cells together, so a tile is a multiple where it can be.
 _GROUP = 32
+# A tile that the kernel takes in several launches holds its states between them: 128 MB at most.
+_MAX_KERNEL_VALUES = 1 << 24
 # NumPy needs this many runs in one state to hide its overhead.
 _LEAST_ROWS = 256
 # A NumPy state of this many values stays in the processor's cache.
@@ -37,8 +41,15 @@ def _cells_per_tile(plan: Plan, pieces: int) -> float:
     if plan.job.goal is None:
         return cells
     if plan.compiled:
-        return max(cells, _GROUP)
+        return max(min(cells, _MAX_KERNEL_VALUES / _values_held(plan.job)), _GROUP)
     return min(max(cells, _LEAST_ROWS), _most_rows(plan.job))
+
+
+def _values_held(job: Job) -> int:
+    """About how many values one run holds, in its states and its delay line."""
+    assert job.goal is not None
+    delay = int(np.max(job.axes.get("delay", job.sample_settings["delay"])))
+    return len(job.goal.x0) * (len(job.sample_method.states) + delay)
 
 
 def _most_rows(job: Job) -> float:

@@ -10,7 +10,7 @@ import pytest
 
 import ctrl_momentum as cm
 from ctrl_momentum.runs import simulation
-from ctrl_momentum.sweeps import evaluation, formula_costs, plan
+from ctrl_momentum.sweeps import costs, evaluation, formula_costs
 from tests.processes import run_python, with_imports_refused
 from tests.random_rules import Tabled, draw
 from tests.rules import Extragradient, Lookahead
@@ -26,7 +26,7 @@ MOST_STATES = 5
 
 def compile_every_run(patch):
     patch.setattr(simulation, "LONG_RUN", 0)
-    patch.setattr(plan, "_WORTH_COMPILING", 0)
+    patch.setattr(costs, "_WORTH_COMPILING", 0)
     patch.setattr(formula_costs, "_WORTH_COMPILING", 0)
 
 
@@ -42,7 +42,7 @@ def in_kernel(compute):
 def in_driver(compute):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(simulation, "LONG_RUN", math.inf)
-        patch.setattr(plan, "_WORTH_COMPILING", math.inf)
+        patch.setattr(costs, "_WORTH_COMPILING", math.inf)
         patch.setattr(formula_costs, "_WORTH_COMPILING", math.inf)
         return compute()
 
@@ -268,12 +268,11 @@ class ProximalPoint(cm.Method):
 
 LEFT_TO_THE_DRIVER = {
     "a resolvent": ProximalPoint(0.1),
-    "no period": cm.Chebyshev(0.5, 2.0),
     "unequal calls": Cycle(0.1, (1, 2)),
     "a step with no call": Cycle(0.1, (0, 1)),
     "other calls in the first step": CycleAfterFirstStep(0.1, (2, 1)),
-    "many calls": Cycle(0.1, (9, 9)),
-    "a long period": Lookahead(0.1, period=65),
+    "a line search": cm.SteepestDescent(),
+    "too many operations": Cycle(0.1, (400, 400)),
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from ctrl_momentum.sweeps import formula_costs, plan
+from ctrl_momentum.sweeps import costs, formula_costs
 from tests.random_rules import draw
 
 SEEDS = np.arange(500).reshape(10, -1)
@@ -47,7 +47,7 @@ def test_the_predicted_rate_is_the_plain_loops(seeds):
 
 @pytest.mark.parametrize("seeds", SEEDS, ids=lambda seeds: seeds[0])
 def test_one_run_a_batch_and_the_model_follow_the_plain_loop(seeds, monkeypatch):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", math.inf)
+    monkeypatch.setattr(costs, "_WORTH_COMPILING", math.inf)
     monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", math.inf)
     for rule in map(draw, seeds):
         problem, x0 = plane_field(rule.curvature), np.array([1.0, -0.5])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
-from ctrl_momentum.sweeps import plan
+from ctrl_momentum.sweeps import costs
 from ctrl_momentum.sweeps.fingerprint import fingerprint
 
 RNG = np.random.default_rng(0)
@@ -39,7 +39,7 @@ def patched():
 
 @pytest.fixture(autouse=True)
 def compiled(monkeypatch):
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(costs, "_WORTH_COMPILING", 0)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 import pytest
 
-from ctrl_momentum.sweeps import formula_costs, plan
+from ctrl_momentum.sweeps import costs, formula_costs
 
 
 @pytest.fixture
 def compiled(monkeypatch):
     """Use the kernels however small the grid."""
-    monkeypatch.setattr(plan, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(costs, "_WORTH_COMPILING", 0)
     monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", 0)
 
 
