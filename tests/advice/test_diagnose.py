@@ -138,3 +138,11 @@ def test_features_of_wildly_different_size_are_slow_and_not_unstable(tmp_path):
     assert (found.stable, found.verdict, found.flat_directions) == (True, "sluggish", 0)
     assert found.scaling.speed_up > 1e10
     assert cm.write_report(found, tmp_path).exists()
+
+
+@pytest.mark.parametrize(("greatest", "share"), [(1, 0.02 ** (1 / 3)), (1000, 1)])
+def test_at_a_long_delay_the_tuning_has_no_momentum_and_backs_off_only_if_that_is_faster(greatest, share):
+    # Descent with a delay d is stable while h·L < 2·sin(π / (4d + 2)).
+    safe = 2 * np.sin(np.pi / 202) / greatest / 1.25
+    tuned = cm.tune("heavy-ball", cm.Quadratic([1, greatest]), delay=50)
+    assert (tuned.beta, tuned.step_size) == (0, pytest.approx(share * safe, rel=5e-3))
