@@ -19,6 +19,8 @@ html_theme, html_title, html_show_copyright = "furo", project, False
 templates_path = ["_templates"]
 
 myst_enable_extensions = ["dollarmath"]
+# The formulas in a sentence are short, and MathJax would break one inside its brackets.
+mathjax4_config = {"output": {"linebreaks": {"inline": False}}}
 # The pages link to one another's headings as they do on GitHub.
 myst_heading_anchors = 3
 nb_execution_raise_on_error = True
