@@ -15,7 +15,7 @@ from ctrl_momentum.linear.active_set import require_loops
 from ctrl_momentum.linear.loop import MAX_DELAY
 from ctrl_momentum.linear.matrices import closed_size
 from ctrl_momentum.linear.spectral import as_spectrum, settled_spectrum
-from ctrl_momentum.methods.base import Method, split_method
+from ctrl_momentum.methods.base import Method, split_method, unchecked
 from ctrl_momentum.methods.schedules import overruled_names, peak_step, plan, scheduled_names
 from ctrl_momentum.methods.tracing import IN_THE_LIMIT, trace_all
 from ctrl_momentum.methods.visible import visible_phases
@@ -70,7 +70,7 @@ def sweep(
     settings
         The method's parameters, and `curvature` (a factor on the Hessian), `delay`, `noise`, `batch_size` and
         `seed` (0 by default). The other `Conditions` are taken too, but not swept. Under a schedule, a predicted
-        metric is that of its peak within `steps`.
+        metric is that of its peak within `steps`. To sweep a parameter that is scheduled, use `relative`.
     executor
         A `concurrent.futures` executor or a Dask client. By default, every core of this machine.
     checkpoint
@@ -101,7 +101,7 @@ def sweep(
         job.axes,
         fixed,
         values,
-        job.method_at,
+        (dataclasses.replace(job, factors={}) if job.factors else job).method_at,
         functools.partial(_predicted_rates, job, problem),
     )
 
@@ -198,9 +198,13 @@ def _held_at_peak(job: Job, steps: int) -> Job:
     """The job with each scheduled parameter fixed as it is at the schedule's peak."""
     if (schedule := job.further.get("schedule")) is None:
         return job
-    held = plan(job.sample_method, schedule)(peak_step(job.sample_method, schedule, whole("steps", steps)))
-    values = {name: getattr(held, name) for name in scheduled_names(job.kind, schedule)}
-    return dataclasses.replace(job, fixed=job.fixed | values)
+    names, peak = scheduled_names(job.kind, schedule), peak_step(job.sample_method, schedule, whole("steps", steps))
+    at_one = unchecked(job.sample_method, **{name: 1.0 for name in names if name in job.axes})
+    held = plan(at_one, schedule)(peak)
+    fixed = job.fixed | {name: getattr(held, name) for name in names if name not in job.axes}
+    return dataclasses.replace(
+        job, fixed=fixed, factors={name: getattr(held, name) for name in names if name in job.axes}
+    )
 
 
 def _predicted_job(job: Job, problem: Any, method: Method, greatest: dict[str, Any]) -> Job:

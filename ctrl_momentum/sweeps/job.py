@@ -37,6 +37,8 @@ class Job:
     goal: Goal | None
     #: The conditions that are given and cannot be swept, such as a schedule.
     further: dict[str, Any] = field(default_factory=dict)
+    #: For a predicted metric: the factor that a relative schedule has, at its peak, on a parameter that is swept.
+    factors: dict[str, float] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,7 +71,8 @@ class Job:
         return settings
 
     def method_of(self, settings: dict[str, Any]) -> Method:
-        return self.kind(**{name: value for name, value in settings.items() if name not in SOURCE_DEFAULTS})
+        parameters = {name: value for name, value in settings.items() if name not in SOURCE_DEFAULTS}
+        return self.kind(**parameters | {name: parameters[name] * factor for name, factor in self.factors.items()})
 
     def method_at(self, index: tuple[int, ...]) -> Method:
         return self.method_of(self.settings_at(index))
