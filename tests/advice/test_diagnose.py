@@ -146,3 +146,9 @@ def test_at_a_long_delay_the_tuning_has_no_momentum_and_backs_off_only_if_that_i
     safe = 2 * np.sin(np.pi / 202) / greatest / 1.25
     tuned = cm.tune("heavy-ball", cm.Quadratic([1, greatest]), delay=50)
     assert (tuned.beta, tuned.step_size) == (0, pytest.approx(share * safe, rel=5e-3))
+
+
+def test_a_games_step_keeps_its_margin_where_the_fastest_is_at_the_edge():
+    # Descent is stable below 2·Re λ/|λ|², which is 2/1.01 here; and the mode at 0.001 wants all of that.
+    game = cm.Game([[0.001, 0, 0], [0, 1, 0.1], [0, -0.1, 1]])
+    assert 1.25 <= 2 / 1.01 / cm.tune("gradient-descent", game).step_size < 1.25 * 1.1

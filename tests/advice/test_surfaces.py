@@ -150,3 +150,11 @@ def test_the_outcome_and_the_table_agree_on_whether_the_floor_is_reached(steps, 
     found = cm.assess(cm.GradientDescent(0.1), cm.Quadratic([1.0]), [1.0], steps, noise=0.1**0.5)
     assert (found.outcome == "reached its floor") == is_at_floor
     assert (found.side_by_side.rows[1].agrees is not None) == is_at_floor
+
+
+def test_a_relative_schedule_is_judged_as_the_same_absolute_one():
+    method, problem = cm.HeavyBall(0.5, 0.5), cm.Quadratic([0.1, 1])
+    found = cm.assess(method, problem, schedule=cm.relative(cm.warmup(2.0, 20)))
+    # At the peak the step is 1, and heavy ball's limit is 2·(1 + β).
+    assert (found.gain_margin, found.agrees) == (pytest.approx(3), True)
+    assert found.comparison.table.measured["gain_margin"] == pytest.approx(3)

@@ -221,3 +221,8 @@ def test_the_result_and_its_figures_are_labelled_as_frozen(kind):
     ax.figure.canvas.draw()
     assert "frozen in time" in ax.get_title()
     plt.close(ax.figure)
+
+
+def test_the_observed_growth_is_the_last_distance_over_the_first():
+    along = cm.gain_schedule(cm.GradientDescent(1.0), cm.Quadratic([1.0]), [0.5, 0.75, 2.5], x0=[2.0], steps=3)
+    assert along.observed_growth == pytest.approx(0.5 * 0.25 * 1.5)

@@ -147,3 +147,8 @@ def test_weight_decay_along_a_flat_direction_is_observed_and_not_blamed_on_the_t
     advice = cm.diagnose(method.replace(lr=0.01), bowl)
     assert (advice.verdict, advice.certified_rate) == ("sluggish", None)
     assert cm.assess(advice.recommended, bowl).verdict == "well damped"
+
+
+def test_only_a_whole_number_may_be_out_by_its_uncertainty_of_one():
+    assert judged(2.0, Reading(2.5, 0.9))[0] is None
+    assert judged(2, Reading(3, 1), scale=0)[0] is True

@@ -62,3 +62,15 @@ def test_a_rule_that_cannot_be_run_in_pieces_is_measured_all_the_same():
     seen = cm.measure(Remembering(0.005, counts=True), cm.Quadratic([1.0]))
     # Descent settles at ln 0.02 / ln(1 − h), and is stable while h < 2·sin(π / (4·delay + 2)).
     assert (seen.settling_steps, seen.max_delay) == (781, 313)
+
+
+def test_calls_that_differ_from_step_to_step_do_not_share_one_delay_line():
+    @dataclass(frozen=True)
+    class SometimesTwice(cm.Method):
+        states, period = ("x",), 2
+
+        def update(self, state, gradient, k):
+            (x,) = state
+            return (x - 0.002 * gradient(x - 0.5 * gradient(x) if k else x),)
+
+    assert in_pieces(SometimesTwice(), 1.0, delay=3) is None
