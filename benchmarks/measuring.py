@@ -82,8 +82,12 @@ def speed() -> None:
         row(f"`measure`, {label}", span(median(lambda m=method, p=problem: cm.measure(m, p).to_dict())), "")
     base = median(lambda: command(sys.executable, "-c", "import control"))
     report = [*CLI, "report", "--eigenvalues", "0.01,0.2,1", "--step-size", "1", "--beta", "0.9"]
-    for label, options in (("with the table", []), ("and the page", ["--out", SCRATCH / "measured"])):
-        spent = median(lambda options=options: command(*report, *options))
+    for label, arguments in (
+        ("with the table", report),
+        ("and the page", [*report, "--out", SCRATCH / "measured"]),
+        ("with a delay of 230, tuned", [*CLI, "report", "--eigenvalues", "0.03,1,7", "--delay", 230]),
+    ):
+        spent = median(lambda arguments=arguments: command(*arguments))
         row(f"`report` {label}", span(spent), f"{spent / base:.2f}")
 
 
