@@ -1,6 +1,5 @@
 """Functions of the class on which a linear rule does not converge."""
 
-import collections
 import functools
 import math
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ctrl_momentum.certificates.basins import cycle_from_rest
 from ctrl_momentum.certificates.search.classes import Monotone
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
@@ -22,10 +22,8 @@ from ctrl_momentum.problems.polygon import PolygonBowl, as_points
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
 from ctrl_momentum.results import Result, result
-from ctrl_momentum.runs.driver import Driver
-from ctrl_momentum.runs.run import Run, distance
+from ctrl_momentum.runs.run import Run
 from ctrl_momentum.runs.simulation import simulate
-from ctrl_momentum.runs.source import Answers, GradientSource
 
 _LONGEST_CYCLE, _MOST_STAR_CORNERS = 2000, 40
 #: The period and the turns of every polygon and star that is tried, shortest first.
@@ -43,6 +41,10 @@ USUAL_CYCLE = 200
 _FIRM_ROOM = 0.05
 #: The linear fields that are tried, round the rim of the monotone class.
 _FIELDS = 256
+#: The longest runs that look for a start at rest which falls into a cycle, or which fails on a linear problem.
+_MOST_STEPS_TO_A_CYCLE, _MOST_STEPS_TO_FAIL = 3000, 2000
+#: A run from 1 has not converged if its last quarter goes this far out.
+_STILL_AWAY = 1e-3
 
 
 @result
@@ -121,32 +123,13 @@ class Counterexample(Result):
     @cached_property
     def _rest(self) -> tuple[Array, Array | None] | None:
         """A start at rest that fails, and the cycle that it falls into, which need not be the polygon."""
-        if self._polygon is None:
-            x0 = np.eye(self._failing.shape[1])[0]
-            run = simulate(self.method, self.problem, x0, min(self._steps, 2000), self.delay)
-            return (run.x[0], None) if run.diverged or np.abs(run.x[-run.steps // 4 :]).max() > 1e-3 else None
-        # By symmetry, one sector of the polygon holds every kind of start. Its mirror lines are
-        # left out, since only round-off would move a run off one.
-        size, angles = distance(self._polygon[0]), np.exp(2j * np.pi * (np.arange(12) + 0.4) / 12 / len(self._polygon))
-        starts = as_points(np.outer(np.geomspace(0.5, 500, 20), angles).ravel() * complex(*self._polygon[0]))
-        gap, tail = np.zeros_like(starts), collections.deque[Array](maxlen=160)
-
-        def keep_tail_and_gap(_: int, state: State) -> None:
-            own, nudged = state[0][: len(starts)], state[0][len(starts) :]
-            tail.append(own.copy())
-            np.maximum(gap, np.abs(nudged - own), out=gap)
-
-        answers = Answers(GradientSource(self.problem, delay=self.delay), 2)
-        driver = Driver(self.method, answers, self.method.start(np.vstack([starts, starts + 1e-8 * size])))
-        driver.run(min(2 * self._steps, 3000), keep_tail_and_gap)
-        paths = np.array(tail)
-        # A start counts only if a nudged one stays beside it: some reach a cycle by way of chaos, and by luck.
-        sure = (distance(gap) < 1e-2 * size) & (distance(paths).max(axis=0) > 0.5 * size)
-        for period in range(2, len(tail) // 2) if sure.any() else ():
-            repeats = sure & (distance(paths[-period:] - paths[-2 * period : -period]).max(axis=0) < 1e-6 * size)
-            if repeats.any():
-                return starts[repeats.argmax()], paths[-period:, repeats.argmax()]
-        return None
+        if self._polygon is not None:
+            steps = min(2 * self._steps, _MOST_STEPS_TO_A_CYCLE)
+            return cycle_from_rest(self.method, self.problem, self.delay, self._polygon, steps)
+        x0 = np.eye(self._failing.shape[1])[0]
+        run = simulate(self.method, self.problem, x0, min(self._steps, _MOST_STEPS_TO_FAIL), self.delay)
+        fails = run.diverged or np.abs(run.x[-run.steps // 4 :]).max() > _STILL_AWAY
+        return (run.x[0], None) if fails else None
 
 
 def worst_quadratic(method: Method, m: float, L: float, delay: int) -> FeedbackLoop:

@@ -20,6 +20,8 @@ from ctrl_momentum.methods.tracing import is_traceable
 _COORDINATES = 4096
 # Fewer steps hold too few lags to show a momentum of 0.9. More would take minutes.
 _FEWEST_STEPS, _MOST_STEPS = 400, 8000
+# The most weights times steps, which take about a minute.
+_MOST_WORK = 2 * 10**9
 # The loop that checks the model rises in about this many steps, and is followed for so many rises.
 _RISE_STEPS, _RISES_CHECKED = 60, 4
 # Where over this share of a move is distortion, as with a sign, a quick loop feeds back enough noise to change the
@@ -108,6 +110,11 @@ def _start(x0: Any, steps: int) -> Array:
     start = finite("x0", x0)
     if start.ndim != 1 or len(start) < 2 * steps:
         raise InputError(f"x0 has shape {start.shape}; {steps:,} steps need a vector of {2 * steps:,} weights or more")
+    if len(start) * steps > _MOST_WORK:
+        raise InputError(
+            f"x0 has {len(start):,} weights, and the limit at {steps:,} steps is {_MOST_WORK // steps:,}; give fewer "
+            "steps, or a sample of the weights"
+        )
     return start
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ctrl_momentum.certificates.api import certify
 from ctrl_momentum.certificates.claim import MAX_SIZE
-from ctrl_momentum.checks import Array, InputError, finite, one_of
+from ctrl_momentum.checks import Array, InputError, finite, one_of, whole
 from ctrl_momentum.linear.active_set import prox_weight
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import local_rate
@@ -26,6 +26,8 @@ from ctrl_momentum.synthesis.result import Design, ParetoFront
 from ctrl_momentum.synthesis.search import Candidate
 from ctrl_momentum.synthesis.specification import DEMANDS, FAMILIES, InfeasibleError, Specification
 
+#: Each level of a front is a design of its own.
+MAX_FRONT_LEVELS = 100
 # Runs that take turns multiply the states. These bound the time that their analysis and their certificate take.
 _MAX_INTERLEAVED_STATES = 44
 _MAX_CERTIFIED_SIZE = min(MAX_SIZE, 26)
@@ -293,12 +295,15 @@ def pareto_front(
     """
     if one_of("against", against, DEMANDS) in demands:
         raise InputError(f"{against} is what the front varies; give its levels as values=")
+    levels = None if values is None else np.unique(finite("values", values))
+    if levels is not None:
+        whole("the number of values", len(levels), most=MAX_FRONT_LEVELS)
     if against == "gain_margin":
         demands[against] = 1
     designs = [design(m, L, **demands)]
-    free = getattr(designs[0], against)
-    levels = _usual_levels(against, free) if values is None else finite("values", values)
-    loosest_first = np.unique(levels)[:: DEMANDS[against]]
+    if levels is None:
+        levels = np.unique(_usual_levels(against, getattr(designs[0], against)))
+    loosest_first = levels[:: DEMANDS[against]]
     for done, level in enumerate(loosest_first):
         if progress:
             progress(done, len(loosest_first))

@@ -1,5 +1,7 @@
 """Certificates against real runs on 300 seeded members of each class, all stepped at once. Every solution is 0."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -172,6 +174,12 @@ def test_nesterovs_bound_is_near_the_true_worst_case():
     certificate = cm.certify(cm.Nesterov.standard(1, 10), 1, 10)
     assert 0.201 <= certificate.bound(10)[10] < 2 * 0.201
     assert 0.201 <= certificate.constant * certificate.rate**10 < 10 * 0.201
+
+
+def test_a_slower_rate_has_no_greater_constant():
+    constants = [constant for constant, _ in certified("period")._envelopes]
+    # Each is within an eighth of the least for its rate.
+    assert all(slower < 1.125 * faster for faster, slower in itertools.pairwise(constants))
 
 
 def test_the_bound_of_descent_is_nearly_its_contraction():

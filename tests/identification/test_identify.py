@@ -191,6 +191,7 @@ def test_the_figure_shows_both_responses():
         (cm.Adam(), {"noise": 0}, "noise is 0"),
         (cm.Adam(), {"steps": 10}, "at least 400"),
         (cm.Adam(), {"x0": [1, 2]}, "3,200 weights"),
+        (cm.Adam(), {"x0": np.zeros(250_001), "steps": 8000}, "limit at 8,000 steps is 250,000"),
         (cm.Adam, {}, "is a class"),
         (cm.SteepestDescent(), {}, "line search"),
         (cm.ParameterGroups((cm.Adam(), cm.Adam(0.1)), (1, 1)), {}, "identify each"),

@@ -108,6 +108,11 @@ def test_the_pareto_front_of_noise_trades_speed_for_a_lower_floor():
     assert (np.diff(front.rates) > 0).all()
 
 
+def test_a_front_of_too_many_levels_is_refused():
+    with pytest.raises(cm.InputError, match="values is 101; the limit is 100"):
+        cm.pareto_front(1, 100, values=np.linspace(1, 2, 101))
+
+
 def test_the_command_prints_a_rule_and_writes_its_proof(cli, tmp_path):
     status, out, _ = cli(*["design", "--eigenvalues", "1,10", "--family", "nesterov", "--out"], tmp_path)
     assert (status, "nesterov=True" in out, "method = cm.Nesterov(" in out) == (0, True, True)

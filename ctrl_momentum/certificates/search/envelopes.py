@@ -53,7 +53,7 @@ def _conditions(lyapunov: Lyapunov, rate: float, at_start: Inequalities) -> list
 def _close_in(program: Program) -> list[tuple[float, Solution]]:
     """The values of 1/C² that have a positive slack, on the way up to the greatest. No C is below 1."""
     feasible = []
-    low, high, parameter = 0.0, 1.0, _BACK_OFF
+    low, high, failed, parameter = 0.0, 1.0, 1.0, _BACK_OFF
     for count in range(_MOST_TRIES):
         solution = program.solve(parameter)
         crossing = float(parameter + solution.shortfall)
@@ -61,7 +61,10 @@ def _close_in(program: Program) -> list[tuple[float, Solution]]:
         if solution.slack > 0:
             feasible.append((parameter, solution))
             low = parameter
+            # A slack that promises more than has already failed shows that the prediction was wrong.
+            high = failed if crossing > failed else high
         else:
+            failed = parameter
             high = crossing if is_predicted else parameter
         if low >= _NEAR_ENOUGH * high:
             break
