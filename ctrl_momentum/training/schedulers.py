@@ -35,15 +35,25 @@ def copy_with(optimizer: Any, scheduler: Any, twins: dict[int, Any]) -> tuple[An
             vars(twin)[name] = collections.OrderedDict(rebound(hooks, memo))
         elif name != "step":
             vars(twin)[name] = copy.deepcopy(value, memo)
-    return twin, copy.deepcopy(scheduler, memo)
+    scheduler = copy.deepcopy(scheduler, memo)
+    if _watches_a_metric(scheduler):
+        # The copy is shown the training loss, which cannot be set against the best of the user's own metric.
+        scheduler.mode, scheduler.best = "min", np.inf
+    return twin, scheduler
+
+
+def _watches_a_metric(scheduler: Any) -> bool:
+    from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+    return isinstance(scheduler, ReduceLROnPlateau)
 
 
 def advance(scheduler: Any, loss: float) -> None:
     """One step of a scheduler's copy."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         # It warns that the optimizer's `step` is not the one that it patched.
-        if type(scheduler).__name__ == "ReduceLROnPlateau":
-            scheduler.step(loss if scheduler.mode == "min" else -loss)
+        if _watches_a_metric(scheduler):
+            scheduler.step(loss)
         elif scheduler.last_epoch + 1 < getattr(scheduler, "total_steps", np.inf):
             scheduler.step()
 

@@ -253,3 +253,8 @@ def test_fortrans_exponents_are_read(tmp_path):
 def test_a_matrix_market_entry_is_never_read_in_part(tmp_path, entry):
     with pytest.raises(cm.InputError, match="line 5"):
         cm.read_hessian(saved(tmp_path, BANNER + f"1 1 2\n2 2 {entry}\n", "h.mtx"))
+
+
+def test_a_row_named_total_that_repeats_the_one_before_is_data(tmp_path):
+    text = "firm,staff,y\nShell,5,7\nTotal,5,2\nEni,3,4\nBP,8,1\nRepsol,2,9\n"
+    assert cm.read_data(saved(tmp_path, text), "y").y.tolist() == [7, 2, 4, 1, 9]

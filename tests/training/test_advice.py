@@ -293,3 +293,20 @@ def test_the_monitor_sees_a_mini_batch_run_die(caplog, lr, size, dies):
     assert record.collapsed == unhurried.record.collapsed == (accuracy(model) < 0.3) == dies
     assert (np.nanmin(record.batch_margin) < 0.5) == dies
     assert len(caplog.records) == 2 * dies
+
+
+@pytest.mark.parametrize(("mode", "earlier"), [("min", []), ("max", []), ("min", [1e-9]), ("max", [0.9])])
+def test_a_plateau_scheduler_cuts_the_rate_when_the_loss_stalls_whatever_it_watched_before(mode, earlier):
+    def weights_of_run(lr):
+        model = nn.Linear(1, 1, bias=False).double()
+        nn.init.ones_(model.weight)
+        optimizer = SGD(model.parameters(), lr)
+        scheduler = lr_scheduler.ReduceLROnPlateau(optimizer, mode, factor=0.25, patience=1)
+        for metric in earlier:
+            scheduler.step(metric)
+        problem = cm.TorchProblem(model, nn.MSELoss(), torch.ones(1, 1).double(), torch.zeros(1, 1).double())
+        return cm.diagnose(optimizer, problem, scheduler=scheduler, steps=20).run.x[:6, 0]
+
+    assert weights_of_run(0.1) == pytest.approx(0.8 ** np.arange(6))
+    # At a rate of 1 the weight only changes sign, so the loss fails to fall twice, and the rate becomes 0.25.
+    assert weights_of_run(1.0) == pytest.approx([1, -1, 1, -1, -0.5, -0.25])

@@ -152,3 +152,10 @@ def test_a_forward_pass_that_writes_in_place_changes_nothing():
     cm.TorchProblem(clamping, LOSS, inputs, torch.ones(2, 3)).sharpness()
     assert torch.equal(embedding.weight, before)
     assert (inputs == -1).all()
+
+
+def test_a_short_last_batch_counts_by_its_rows():
+    inputs = torch.tensor([[1.0], [1], [1], [3]], dtype=torch.float64)
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(inputs, 0 * inputs), batch_size=3)
+    problem = cm.TorchProblem(torch.nn.Linear(1, 1, bias=False).double(), torch.nn.MSELoss(), loader)
+    assert problem.sharpness().value == pytest.approx(2 * (1 + 1 + 1 + 9) / 4)
