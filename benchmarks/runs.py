@@ -127,9 +127,10 @@ def peer_errors(case: Case) -> Callable[[], Any]:
     """Under `jit`, `vmap` and `scan`, with our own draws made beforehand. Of four ways to write that, the fastest."""
     start, target = case.problem.start, case.problem.minimizer
     source = GradientSource(case.problem, seed=0, **case.conditions)
+    widths = source.batch_size, len(start)
     batches, noises = (
-        draws and jnp.array([[next(draws) for _ in range(case.calls)] for _ in range(case.steps)])
-        for draws in random_draws(source, len(start))
+        draw and jnp.asarray(draw((case.steps, case.calls, width)))
+        for draw, width in zip(random_draws(source), widths, strict=True)
     )
 
     def final_error(unroll: int, *cell: Any) -> Any:
@@ -191,6 +192,18 @@ def regression(X: Any, y: Any) -> tuple[Any, Any]:
     return kind(X, y, l2=PENALTY), gradient
 
 
+def softmax(X: Any, y: Any) -> tuple[Any, Any]:
+    """On the quartiles of `y`."""
+    labels = np.digitize(y, np.quantile(y, [0.25, 0.5, 0.75]))
+    features, targets = jnp.asarray(X), jnp.eye(4)[labels]
+
+    def gradient(w: Any, rows: Any) -> Any:
+        residuals = jax.nn.softmax(features[rows] @ w.reshape(4, -1).T) - targets[rows]
+        return (residuals.T @ features[rows]).ravel() / len(residuals) + PENALTY * w
+
+    return cm.SoftmaxRegression(X, labels, l2=PENALTY), gradient
+
+
 def rosenbrock(x: Any, _: Any) -> Any:
     across = 200 * (x[1] - x[0] ** 2)
     return jnp.stack([2 * (x[0] - 1 - x[0] * across), across])
@@ -210,6 +223,10 @@ def everyday(n: int, rows: int, columns: int, steps: int) -> Iterator[Case]:
     yield batched("batches of 16, least squares", cm.HeavyBall, SGD, *regression(X, y), grid(rows, columns, 0.02))
     logistic = *regression(X, y > 0), grid(rows, columns, 0.3)
     yield batched("batches of 16, logistic", cm.HeavyBall, SGD, *logistic, matching=0.9)
+
+    yield batched(
+        "batches of 16, softmax", cm.HeavyBall, SGD, *softmax(X, y), grid(rows // 2, columns // 2, 0.3), matching=0.9
+    )
 
     yield noisy("noise, Adam", cm.Adam, from_optax(optax.adam), *quadratic, adaptive)
     lion = from_optax(lambda lr, beta1: optax.lion(lr, beta1, weight_decay=0))

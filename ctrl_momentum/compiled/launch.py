@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled.gradients import arguments_of, loop_of
+from ctrl_momentum.compiled.gradients import arguments_of, loop_of, residual_rows
 from ctrl_momentum.compiled.kernel import kernel_for
 from ctrl_momentum.compiled.layout import STATUS_ROWS, Design, table_name
 from ctrl_momentum.compiled.machine import WIDTH
@@ -15,7 +15,7 @@ from ctrl_momentum.compiled.steps import can_write
 from ctrl_momentum.compiled.tape import Untraceable
 from ctrl_momentum.compiled.threads import share
 from ctrl_momentum.methods.base import State
-from ctrl_momentum.problems.forms import GradientForm, RowMean
+from ctrl_momentum.problems.forms import GradientForm, RowsForm
 
 _FLOAT_BYTES, _CACHE_LINE_BYTES = 8, 64
 
@@ -47,7 +47,10 @@ class Kept(NamedTuple):
 
 
 class Launch:
-    """The runs of a grid's cells, dealt into groups that advance together. An empty grid is a single run."""
+    """The runs of a grid's cells, dealt into groups that advance together. An empty grid is a single run.
+
+    The whole grid is run `repeats` times, each with the seed, noise and curvature that `advance` is handed for it.
+    """
 
     def __init__(
         self,
@@ -55,16 +58,19 @@ class Launch:
         start: State,
         task: Task,
         gradient: GradientForm,
-        batch_gradient: RowMean | None = None,
+        batch_gradient: RowsForm | None = None,
         kept: Kept | None = None,
+        repeats: int = 1,
     ) -> None:
         self.grid, self.task, self.cells = grid, task, math.prod(grid)
         self.width = WIDTH if self.cells > 1 else 1
         self.groups = -(-self.cells // self.width)
-        self._values = np.full(self.groups * self.width, np.nan)
-        self._arguments = {**task._asdict(), "groups": self.groups, "values": self._values}
+        self.repeats, self._residual_rows = repeats, residual_rows(batch_gradient or gradient)
+        self._values = np.full((repeats, self.groups * self.width), np.nan)
+        self._arguments = {**task._asdict(), "groups": repeats * self.groups, "grid_groups": self.groups}
+        self._arguments["values"] = self._values
         self._arguments |= arguments_of(gradient, "gradient") | (kept._asdict() if kept else {})
-        if isinstance(gradient, RowMean):
+        if isinstance(gradient, RowsForm):
             self._arguments["gradient.rows"] = len(gradient.y)
         if batch_gradient:
             self._arguments |= arguments_of(batch_gradient, "batch")
@@ -76,8 +82,8 @@ class Launch:
 
     @property
     def values(self) -> Array:
-        """Each cell's last distance from the target, or its steps to the tolerance. NaN while its run goes on."""
-        return self._values[: self.cells].reshape(self.grid)
+        """As [repeat, *grid]: the last distance from the target, or the steps to the tolerance. NaN until known."""
+        return self._values[:, : self.cells].reshape(self.repeats, *self.grid)
 
     def single_run(self) -> tuple[Array, State]:
         """The status and the state of a single run."""
@@ -87,26 +93,30 @@ class Launch:
             self._records[STATUS_ROWS:][: order * size].reshape(order, size).copy()
         )
 
-    def advance(self, program: Program, by_call: dict[str, Any], threads: int = 1) -> None:
-        """Take the program's steps, which follow those made so far. `by_call` has their noise, batches and drift."""
+    def advance(self, program: Program, conditions: dict[str, Any], threads: int = 1) -> None:
+        """Take the program's steps, which follow those made so far. `conditions` has their noise, batches and drift."""
         design = self._design_for(program)
         kernel, size = kernel_for(design), self.task.size
         record_rows = design.record_rows(size, self.task.delay)
+        groups = self.repeats * self.groups
         is_whole_run = len(program.steps) == self.task.steps + design.watches
         # A grid that takes all its steps at once needs a record only for the group that a thread is at.
-        if self._records is None and (self.groups == 1 or not is_whole_run):
-            self._records = _aligned(self.groups * record_rows * self.width)
-        shared = self._arguments | by_call
+        if self._records is None and (groups == 1 or not is_whole_run):
+            self._records = _aligned(groups * record_rows * self.width)
+        shared = self._arguments | conditions
         shared |= {"first": program.steps.start, "end": program.steps.stop, "order": program.order}
         shared["next_group"] = np.zeros(1, dtype=np.int64)
 
         def take_groups() -> None:
             is_lasting = self._records is not None
             records = self._records if is_lasting else _aligned(record_rows * self.width)
-            work = _aligned(design.work_rows(size) * self.width)
-            kernel(shared | {"records": records, "record_rows": record_rows * is_lasting, "work": work})
+            own = {
+                "work": _aligned(design.work_rows(size) * self.width),
+                "residuals": _aligned(self._residual_rows * self.width),
+            }
+            kernel(shared | own | {"records": records, "record_rows": record_rows * is_lasting})
 
-        share(take_groups, min(threads, self.groups))
+        share(take_groups, min(threads, groups))
 
     def _design_for(self, program: Program) -> Design:
         calls = {len(step.queries) for step in (*program.kinds, *self._design.kinds)}

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ctrl_momentum.compiled.gradients import PANEL, Loop
+from ctrl_momentum.compiled.gradients import Loop
 from ctrl_momentum.compiled.machine import Index, Memory, Routine
 from ctrl_momentum.compiled.program import Step, Varies
 
@@ -51,8 +51,8 @@ class Design(NamedTuple):
         return [(kind, number) for kind, number, varies in numbered if varies.is_gathered]
 
     def work_rows(self, size: int) -> int:
-        """A thread's own memory: residuals, the gathered values up to a check, and points and gradients."""
-        return PANEL + self.check_every * len(self.gathered) + size * self.calls * _VECTORS_OF_A_CALL
+        """A thread's own memory: the gathered values up to a check, then points and gradients."""
+        return self.check_every * len(self.gathered) + size * self.calls * _VECTORS_OF_A_CALL
 
 
 def table_name(kind: int, number: int) -> str:
@@ -65,6 +65,8 @@ class Group:
     def __init__(self, routine: Routine, design: Design, number: Index) -> None:
         self.routine, self.design, self.number = routine, design, number
         self.size = routine.count("size")
+        #: The grid is run several times over, under other conditions: this is which time, and the group's place in it.
+        self.repeat, self.place = number // routine.count("grid_groups"), number % routine.count("grid_groups")
         self.status = routine.array("records").from_row(number * routine.count("record_rows"))
         #: The rows of each part of the state, one for each coordinate.
         self.state = [self._vector(part) for part in range(design.order)]
@@ -77,18 +79,14 @@ class Group:
         slots = self.routine.count("delay") + 1
         return self._vector(slots * call + k % slots + self.design.order)
 
-    @property
-    def residuals(self) -> Memory:
-        return self.routine.array("work")
-
     def gathered(self, kind: int, number: int, k: Index) -> Memory:
         """Where a gathered table's values for step k are, from the check before that step."""
         every = self.design.check_every
-        return self.residuals.from_row(every * self.design.gathered.index((kind, number)) + k % every + PANEL)
+        return self.routine.array("work").from_row(k % every + every * self.design.gathered.index((kind, number)))
 
     def point_and_gradient(self, call: int, is_of_batch: bool) -> tuple[Memory, Memory]:
-        first = self.design.check_every * len(self.design.gathered) + PANEL
-        point = self.residuals.from_row(self.size * (_VECTORS_OF_A_CALL * call + 2 * is_of_batch) + first)
+        first = self.design.check_every * len(self.design.gathered)
+        point = self.routine.array("work").from_row(self.size * (_VECTORS_OF_A_CALL * call + 2 * is_of_batch) + first)
         return point, point.from_row(self.size)
 
     def read(self, name: str, varies: Varies, row: Any, coordinate: Index) -> Any:
@@ -96,7 +94,7 @@ class Group:
         routine = self.routine
         if not any(varies):
             return routine.number(name)
-        place: Any = self.number if varies.by_cell else 0
+        place: Any = self.place if varies.by_cell else 0
         if varies.by_step:
             place = place * routine.count(f"{name}.rows") + row
         if varies.by_coordinate:

@@ -114,7 +114,7 @@ class _Writer:
         for number in (number for kind, number in self.design.gathered if kind == self.kind):
             name = table_name(self.kind, number)
             row = routine.table(name) + self.row * routine.count(f"{name}.columns")
-            places = routine.table(f"{name}.places").from_row(self.group.number)
+            places = routine.table(f"{name}.places").from_row(self.group.place)
             self.group.gathered(self.kind, number, self.k)[0] = row.gathered(places)
 
     def in_registers(self, coordinates: Pair, held: list[list[Variable]]) -> None:
@@ -184,19 +184,21 @@ class _Writer:
 
     def _write_gradient(self, node: Node) -> None:
         routine, vectors = self.routine, self._point_and_gradient(node)
+        residuals = routine.array("residuals")
         if node.operation is Special.BATCH_GRADIENT:
             assert self.design.batch_gradient is not None
             batch = routine.table("batches") + self._call_row(node) * routine.count("batch.rows")
-            formula = self.design.batch_gradient.formula
-            gradients.write_row_mean(routine, "batch", formula, batch, *vectors, self.group.residuals)
+            gradients.write_row_mean(routine, "batch", self.design.batch_gradient, batch, *vectors, residuals)
         elif self.design.gradient.form is Affine:
             gradients.write_affine(routine, "gradient", *vectors)
         else:
-            formula = self.design.gradient.formula
-            gradients.write_row_mean(routine, "gradient", formula, None, *vectors, self.group.residuals)
+            gradients.write_row_mean(routine, "gradient", self.design.gradient, None, *vectors, residuals)
 
     def _call_row(self, node: Node) -> Index:
-        return self.made * self.design.calls + node.number
+        """The row of this call's draws, in a table that is as [seed, step, call]."""
+        routine = self.routine
+        seed = routine.table("seed_numbers").integer(self.group.repeat)
+        return (seed * (routine.count("end") - routine.count("first")) + self.made) * self.design.calls + node.number
 
     def _keep(self) -> None:
         routine, every = self.routine, self.routine.count("keep")
@@ -237,6 +239,8 @@ class _Writer:
             return group.read(table_name(self.kind, node.number), self.tables[node.number], self.row, i)
         if node.operation is Special.NOISE:
             return routine.table("noise").shared(self._call_row(node) * group.size + i)
+        if node.operation in (Special.NOISE_LEVEL, Special.CURVATURE):
+            return routine.table(node.operation.name.lower()).shared(group.repeat)
         if node.operation is Special.DRIFT:
             return routine.table("drift").shared(self.made * group.size + i)
         if node.operation is Special.DELAY:

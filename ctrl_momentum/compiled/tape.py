@@ -28,12 +28,16 @@ class Special(IntEnum):
 
     STATE = auto()  # the parts of the state
     TABLE = auto()  # the tape's tables
-    GRADIENT = auto()  # calls, here and in the next four
+    GRADIENT = auto()  # calls, here and in the next three
     BATCH_GRADIENT = auto()
     NOISE = auto()
     DELAY = auto()
-    DRIFT = auto()
-    SUM = auto()  # nothing: these three are over a run's coordinates
+    DRIFT = auto()  # nothing, here and in the rest
+    # Factors on the noise and on the gradient, where a grid is repeated with several.
+    NOISE_LEVEL = auto()
+    CURVATURE = auto()
+    # Over a run's coordinates.
+    SUM = auto()
     MAX = auto()
     MIN = auto()
 

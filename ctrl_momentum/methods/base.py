@@ -19,7 +19,8 @@ from ctrl_momentum.results import plain, readable
 __all__ = ["Gradient", "Method", "State"]
 
 #: By this step a rule that has a limit is at it: k/(k + 3) is 1 to the last bit. NumPy still takes it for an integer.
-LATE_STEP = 2**60
+#: Most small numbers divide it, so a rule that resets every n steps does so there.
+LATE_STEP = 2**9 * 3**4 * 5**6 * 7 * 11 * 13 * 17 * 19 * 23 * 29 * 31
 #: The parameters that play each role, in a class that does not declare its `roles`.
 USUAL_NAMES = {"step_size": ("step_size", "lr", "learning_rate"), "momentum": ("beta", "momentum", "beta1")}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ctrl_momentum.checks import InputError, NotLinearError, whole
-from ctrl_momentum.methods.base import Method
+from ctrl_momentum.methods.base import LATE_STEP, Method
 from ctrl_momentum.methods.calling import Oracle, checked, is_built_in, unmoved
 from ctrl_momentum.methods.cells import grid_shape
 from ctrl_momentum.methods.forms import SATURATE, LinearForm, Nonlinear, Saturates, as_form, refuse_saturation
@@ -19,10 +19,7 @@ from ctrl_momentum.methods.schedules import Schedule, stepper
 IN_THE_LIMIT = "in the limit as k grows"
 #: The most calls in one period that linear analysis takes.
 MAX_CALLS = 1000
-# The step that stands for the limit. k/(k + 3) is 1 there to the last bit, and NumPy still takes it for an integer.
-# Most small numbers divide it, so a rule that resets every n steps does so there.
-_FAR = 2**9 * 3**4 * 5**6 * 7 * 11 * 13 * 17 * 19 * 23 * 29 * 31
-# Coefficients have settled if they agree to this share at `_FAR` and a thousand times sooner, as 1 + 1/√k does.
+# Coefficients have settled if they agree to this share at `LATE_STEP` and a thousand times sooner, as 1 + 1/√k does.
 _SETTLED = 1e-7
 # A rule may work its coefficients out by a loop over k. It is given up on when one step takes this many seconds.
 _PATIENCE = 0.05
@@ -137,7 +134,7 @@ def trace_all(method: Method, exact: bool = False) -> Traced:
     """Every step that the rule can take, on a problem with no nonsmooth term. If `exact`, in fractions."""
     if method.period is None:
         limit = _limit(method)
-        return Traced([], [trace_step(method, _FAR, exact=True) if exact else limit])
+        return Traced([], [trace_step(method, LATE_STEP, exact=True) if exact else limit])
     if method.period > MAX_CALLS:
         raise NotLinearError(f"the period is {method.period:,} steps; linear analysis takes up to {MAX_CALLS:,}")
     special = method._special_steps
@@ -243,8 +240,11 @@ def _limit(method: Method) -> Realization:
         with np.errstate(all="ignore"):
             if _slows_down(method):
                 raise NotLinearError(f"a step of {name} takes longer as k grows, so its limit is not known; {advice}")
-            limit, *others = (trace_step(method, k) for k in (_FAR, _FAR - 1, _FAR + 1, _FAR + 2, _FAR // 1009))
-            trace_step(method, _FarStep(_FAR))
+            limit, *others = (
+                trace_step(method, k)
+                for k in (LATE_STEP, LATE_STEP - 1, LATE_STEP + 1, LATE_STEP + 2, LATE_STEP // 1009)
+            )
+            trace_step(method, _FarStep(LATE_STEP))
     except _Repeats:
         raise NotLinearError(
             f"{name} takes a remainder of k, so it has no limit. Declare period = n; otherwise {advice}"
@@ -265,7 +265,7 @@ def _limit(method: Method) -> Realization:
 
 
 def _slows_down(method: Method) -> bool:
-    """Whether a step at ever larger k comes to take too long, so that one at `_FAR` would never end."""
+    """Whether a step at ever larger k comes to take too long, so that one at `LATE_STEP` would never end."""
     patience = _PATIENCE * (1 + math.prod(grid_shape(method)) / 1e4)
     steps = (0, *(16**power for power in range(15)))
     # A pause of the machine does not come twice in a row.

@@ -10,7 +10,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
 from ctrl_momentum.problems.differences import differenced_jacobian, differenced_product
-from ctrl_momentum.problems.forms import GradientForm, RowMean
+from ctrl_momentum.problems.forms import GradientForm, RowsForm
 from ctrl_momentum.problems.jacobians import (
     acts_symmetric,
     is_symmetric,
@@ -103,7 +103,7 @@ class Problem(ABC):
         return self._gradient_form() if self._vouches_for_form else None
 
     @property
-    def batch_form(self) -> RowMean | None:
+    def batch_form(self) -> RowsForm | None:
         """The same for the gradient on a batch of rows."""
         return self._batch_form() if self._vouches_for_form else None
 
@@ -112,7 +112,7 @@ class Problem(ABC):
         # A subclass can change the gradient through any method that it calls, so each class must vouch for itself.
         return vars(type(self)).get("_form_holds", False) and not vars(self).keys() & {"gradient", "batch_gradient"}
 
-    def _batch_form(self) -> RowMean | None:
+    def _batch_form(self) -> RowsForm | None:
         return None
 
     def _gradient_form(self) -> GradientForm | None:

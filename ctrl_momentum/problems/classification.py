@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NoMinimizerError, finite
+from ctrl_momentum.problems.forms import Softmax
 from ctrl_momentum.problems.regression import Regression, dense
 from ctrl_momentum.problems.separation import CERTAIN_MARGIN, one_sided_columns, separating_direction
 from ctrl_momentum.problems.spectrum import Product
@@ -150,6 +151,7 @@ class SoftmaxRegression(Classifier, ClassScores):
     """
 
     loss_name, loss_words = "softmax", "the mean cross-entropy over the classes"
+    _form_holds = True
 
     def _targets(self, y: Array) -> Array:
         labels, index = _class_numbers(y)
@@ -162,6 +164,9 @@ class SoftmaxRegression(Classifier, ClassScores):
     def steepest(self) -> float:
         """A bound on the curvature anywhere. It is met where two classes compete, and not at zero, where all do."""
         return self.outputs / 2 * (self.spectrum(self.start).greatest - self.l2) + self.l2
+
+    def _batch_form(self) -> Softmax | None:
+        return None if self.is_sparse else Softmax(self.X, self.y, self.outputs, self.l2)
 
     def _is_own(self, y: Array) -> Array:
         return y[..., None, :] == np.arange(self.outputs)[:, None]

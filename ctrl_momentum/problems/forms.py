@@ -32,4 +32,14 @@ class RowMean(NamedTuple):
     l2: float
 
 
-GradientForm = Pairwise | Affine | RowMean
+class Softmax(NamedTuple):
+    """The same for the cross-entropy of a softmax. w has a row for each class, and y holds the classes' numbers."""
+
+    X: Array
+    y: Array
+    classes: int
+    l2: float
+
+
+RowsForm = RowMean | Softmax
+GradientForm = Pairwise | Affine | RowsForm

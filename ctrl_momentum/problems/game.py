@@ -35,7 +35,7 @@ class Game(Problem):
     def __init__(self, jacobian: Any) -> None:
         if np.ndim(jacobian) != 2 or np.shape(jacobian)[0] != np.shape(jacobian)[1]:
             raise InputError(f"the Jacobian has shape {np.shape(jacobian)}; give a square matrix")
-        require_small_game(np.shape(jacobian)[0])
+        require_small_game(np.shape(jacobian)[0], cure="simulate() still runs it as Objective(lambda x: jacobian @ x)")
         self.matrix = np.array(finite("jacobian", jacobian.toarray() if hasattr(jacobian, "toarray") else jacobian))
         self._drop_rounding()
         self.dimension = self.dense_limit = len(self.matrix)

@@ -29,11 +29,11 @@ def acts_symmetric(product: Product, size: int, precision: float) -> bool:
     return not abs(v @ of_u - u @ of_v) > _SAFETY * max(ASYMMETRY, _SAFETY * precision) * np.linalg.norm(of_u)
 
 
-def require_small_game(size: int) -> None:
+def require_small_game(size: int, cure: str = "simulate() still runs it") -> None:
     if size > MAX_GAME_UNKNOWNS:
         raise InputError(
             f"the gradient's Jacobian is not symmetric, so every eigenvalue is needed, and {size:,} unknowns are over "
-            f"the limit of {MAX_GAME_UNKNOWNS:,} for that; simulate() still runs it"
+            f"the limit of {MAX_GAME_UNKNOWNS:,} for that; {cure}"
         )
 
 

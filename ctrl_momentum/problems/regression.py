@@ -8,7 +8,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite, number, whole
 from ctrl_momentum.problems.base import Problem
-from ctrl_momentum.problems.forms import Affine, GradientForm, RowMean
+from ctrl_momentum.problems.forms import Affine, GradientForm, RowMean, RowsForm
 from ctrl_momentum.problems.spectrum import Product, Spectrum, dense_spectrum
 
 
@@ -97,7 +97,7 @@ class Regression(Problem):
         X = dense(self.X[rows.ravel()]).reshape(*rows.shape, -1) if stacked else self.X[rows]
         return self._mean_gradient(x, X, self.y[rows]) + self.l2 * x
 
-    def _batch_form(self) -> RowMean | None:
+    def _batch_form(self) -> RowsForm | None:
         return None if self.is_sparse else RowMean(self.X, self.y, self.residuals, self.l2)
 
     def _gradient_form(self) -> GradientForm | None:

@@ -15,9 +15,10 @@ from ctrl_momentum.compiled.program import Step
 from ctrl_momentum.compiled.steps import can_write
 from ctrl_momentum.compiled.tape import Special, Untraceable
 from ctrl_momentum.methods.base import Method, State
+from ctrl_momentum.runs.feed import Feed
 from ctrl_momentum.runs.recording import Record
 from ctrl_momentum.runs.run import CHECK_EVERY, GREATEST_SCALE, GROWTH_LIMIT, TINY, Goal, Run, run_scale
-from ctrl_momentum.runs.source import GradientSource, random_draws
+from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.runs.taping import Taping
 
 # The kernel holds a run's states and delayed gradients for up to 32 cells at once: about 50 MB a thread at this size.
@@ -26,8 +27,6 @@ _MAX_KERNEL_VALUES = 200_000
 _MOST_WORK = 2e10
 # However few the cells, a step takes as long as it does for this many.
 _LEAST_CELLS = 32
-# The most noise, or numbers of rows, that one launch is handed: 8 MB.
-_MOST_DRAWS = 1 << 20
 
 
 def kernel_work(method: Method, source: GradientSource, start: State, tolerance: float | None = None) -> float:
@@ -70,6 +69,7 @@ def _launch(
     start: State,
     steps: int,
     kept: Kept | None = None,
+    repeats: int = 1,
     **wanted: Any,
 ) -> Launch:
     source.problem.check_method(method)
@@ -78,33 +78,20 @@ def _launch(
     scale = run_scale(source, x0, steps)
     task = Task(len(x0), steps, source.delay, CHECK_EVERY, scale, GREATEST_SCALE, GROWTH_LIMIT, TINY, **wanted)
     assert problem.gradient_form is not None
-    return Launch(grid, start, task, problem.gradient_form, problem.batch_form if source.batch_size else None, kept)
+    return Launch(
+        grid, start, task, problem.gradient_form, problem.batch_form if source.batch_size else None, kept, repeats
+    )
 
 
-def _advance(launch: Launch, taping: Taping, steps: int, stop: Any = (False,), threads: int = 1) -> None:
+def _advance(launch: Launch, taping: Taping, steps: int, feed: Feed, stop: Any = (False,), threads: int = 1) -> None:
     """Take so many steps, or fewer if every run ends or `stop[0]` is set."""
-    source, size = taping.source, taping.size
-    batches, noises = random_draws(source, size)
 
     def most_at_once(step: Step) -> float:
-        affordable = _MOST_WORK / (max(_work(step, source, size), 1) * max(launch.cells, _LEAST_CELLS))
-        is_fed = source.random or source.drift is not None
-        return (
-            min(affordable, _MOST_DRAWS / (len(step.queries) * size + (source.batch_size or 0)))
-            if is_fed
-            else affordable
-        )
+        work = max(_work(step, taping.source, taping.size), 1) * max(launch.cells, _LEAST_CELLS) * launch.repeats
+        return min(_MOST_WORK / work, feed.most_steps(len(step.queries)))
 
     for program in taping.programs(steps, most_at_once):
-        calls, fed = len(program.steps) * len(program.kinds[0].queries), {}
-        if batches:
-            fed["batches"] = np.fromiter(batches, (np.int64, source.batch_size), calls)
-        if noises:
-            fed["noise"] = np.fromiter(noises, (float, (size,)), calls)
-        if source.drift is not None:
-            offset = source.offset(size)
-            fed["drift"] = np.array([np.broadcast_to(offset(k), size) for k in program.steps], dtype=float)
-        launch.advance(program, fed | {"batch.rows": source.batch_size}, threads)
+        launch.advance(program, feed.tables(program.steps, len(program.kinds[0].queries)), threads)
         if stop[0] or program.steps.stop == steps or not np.isnan(launch.values).any():
             return
 
@@ -115,16 +102,20 @@ def measure_grid(
     grid: tuple[int, ...],
     start: State,
     goal: Goal,
+    swept: dict[str, Array],
     stop: Array,
     threads: int = 1,
 ) -> Array:
-    """The goal's measure for each cell of a method whose parameters have the shape (*grid, 1)."""
+    """The goal's measure, as [repeat, *grid], for a method whose parameters have the shape (*grid, 1).
+
+    `swept` may give each repeat a seed, a noise and a factor on the curvature. The source's own noise must then be 1.
+    """
     size = len(goal.x0)
-    moved = 0.0 if source.drift is None else source.minimizer_offset(size)(goal.steps)
-    launch = _launch(
-        method, source, grid, start, goal.steps, target=goal.target + moved, settled=goal.settled_under(method, source)
-    )
-    _advance(launch, Taping(method, source, size, grid, goal.tolerance), goal.updates, stop, threads)
+    target = goal.target + (0.0 if source.drift is None else source.minimizer_offset(size)(goal.steps))
+    feed = Feed(source, size, swept)
+    settled = goal.settled_under(method, source)
+    launch = _launch(method, source, grid, start, goal.steps, repeats=feed.repeats, target=target, settled=settled)
+    _advance(launch, Taping(method, source, size, grid, goal.tolerance, swept), goal.updates, feed, stop, threads)
     return launch.values
 
 
@@ -133,6 +124,6 @@ def run_compiled(method: Method, source: GradientSource, state: State, steps: in
     size, record = len(state[0]), Record(state[0], steps, keep)
     kept = Kept(record.keep, record.x, record.query)
     launch = _launch(method, source, (), state, record.steps, kept, target=np.zeros(size))
-    _advance(launch, Taping(method, source, size), record.steps)
+    _advance(launch, Taping(method, source, size), record.steps, Feed(source, size, {}))
     status, final = launch.single_run()
     return record.finish(method, source, final, int(status[STEPS]), status[LIMIT])

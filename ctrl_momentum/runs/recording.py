@@ -25,7 +25,7 @@ class Record:
         if rows * len(x0) > MAX_KEPT_VALUES:
             raise InputError(
                 f"{rows:,} iterates of {len(x0):,} unknowns are over the limit of {MAX_KEPT_VALUES:,} kept "
-                "values; pass keep=k for every k-th, or keep=0 for only the last"
+                "values; take fewer steps, or give simulate() keep=k for every k-th or keep=0 for only the last"
             )
         self.x, self.query = np.empty((rows + 1, len(x0))), np.empty((rows, len(x0)))
         self.x[0] = x0

@@ -93,7 +93,8 @@ class GradientSource(Conditions):
 
 #: Is shown the step's number, each point that is asked about and the slope there, before any delay.
 Watch = Callable[[int, Array, Array], None]
-Draws = Iterator[Array]
+#: Gives the next random numbers, in an array of this shape. They are the same however many are asked for at once.
+Draw = Callable[[tuple[int, ...]], Array]
 
 
 class Clock:
@@ -113,7 +114,9 @@ class Answers:
         self, source: GradientSource, dimension: int, runs: int | None = None, watch: Watch | None = None
     ) -> None:
         self.source, self.clock, self._watch = source, Clock(), watch
-        self._batches, self._noises = random_draws(source, dimension, runs)
+        each, (draw_batches, draw_noise) = () if runs is None else (runs,), random_draws(source)
+        self._batches = _one_at_a_time(draw_batches, (*each, source.batch_size or 0)) if draw_batches else None
+        self._noises = _one_at_a_time(draw_noise, (*each, dimension)) if draw_noise else None
         self._offset = None if source.drift is None else source.offset(dimension)
         waiting = source.waiting(dimension)
         self._gradients = DelayLines(source.delay, waiting) if source.delay else None
@@ -201,32 +204,26 @@ class DelayLines:
             self._lines[number] = collections.deque(kept)
 
 
-def random_draws(source: GradientSource, dimension: int, runs: int | None = None) -> tuple[Draws | None, Draws | None]:
-    """The batch and the noise of each call in turn, for one run or for several. None where there is no such."""
+def random_draws(source: GradientSource) -> tuple[Draw | None, Draw | None]:
+    """What draws the batches, with the rows of one along the last axis, and what draws the noise. None for no such."""
     if not source.random:
         return None, None
-    each = () if runs is None else (runs,)
-    batch_rng, noise_rng = np.random.default_rng(source.seed).spawn(2)
-    batches = _batches(source, batch_rng, (*each, source.batch_size)) if source.batch_size else None
-    noises = (
-        _draws(lambda shape: noise_rng.normal(0, source.noise, shape), (*each, dimension)) if source.noise else None
-    )
-    return batches, noises
-
-
-def _batches(source: GradientSource, rng: np.random.Generator, shape: tuple[int, ...]) -> Iterator[Array]:
     problem: Any = source.problem.smooth
+    batch_rng, noise_rng = np.random.default_rng(source.seed).spawn(2)
 
-    def draw(shape: tuple[int, ...]) -> Array:
+    def batches(shape: tuple[int, ...]) -> Array:
         if source.replace:
-            return rng.integers(problem.samples, size=shape)
-        batches = [rng.choice(problem.samples, shape[-1], replace=False) for _ in np.ndindex(shape[:-1])]
-        return np.reshape(batches, shape)
+            return batch_rng.integers(problem.samples, size=shape)
+        chosen = [batch_rng.choice(problem.samples, shape[-1], replace=False) for _ in np.ndindex(shape[:-1])]
+        return np.reshape(chosen, shape)
 
-    return _draws(draw, shape)
+    def noise(shape: tuple[int, ...]) -> Array:
+        return noise_rng.normal(0, source.noise, shape)
+
+    return batches if source.batch_size else None, noise if source.noise else None
 
 
-def _draws(draw: Callable[[tuple[int, ...]], Array], shape: tuple[int, ...]) -> Iterator[Array]:
+def _one_at_a_time(draw: Draw, shape: tuple[int, ...]) -> Iterator[Array]:
     count = int(np.clip(_DRAWS_AT_ONCE // np.prod(shape), 1, 256))
     while True:
         yield from draw((count, *shape))

@@ -1,7 +1,7 @@
 """Put a rule's steps on tapes, together with the conditions of its run. Nothing here imports LLVM."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,8 @@ _NO_ORDER = np.empty((0, 2), dtype=np.int64)
 class _Calls:
     """Answers a rule's calls with symbols, as `Answers` does with numbers."""
 
-    def __init__(self, tape: Tape, source: GradientSource, tolerance: float | None) -> None:
-        self.tape, self.source, self.tolerance = tape, source, tolerance
+    def __init__(self, tape: Tape, source: GradientSource, tolerance: float | None, swept: Collection[str]) -> None:
+        self.tape, self.source, self.tolerance, self.swept = tape, source, tolerance, swept
         self.queries: list[int] = []
         self.answers: list[int] = []
         self.watched: list[int] = []
@@ -43,19 +43,24 @@ class _Calls:
             raise Untraceable("a call after a branch")
         point = tape.vector(point)
         shifted = point if source.drift is None else point - tape.record(Special.DRIFT)
-        slope = tape.record(Special.BATCH_GRADIENT if source.batch_size else Special.GRADIENT, shifted, number=call)
+        slope = tape.record(Special.BATCH_GRADIENT, shifted, number=call) if source.batch_size else self._exact(shifted)
         if self.tolerance is not None:
-            self._watch(shifted, tape.record(Special.GRADIENT, shifted, number=call), self.tolerance)
+            self._watch(shifted, self.tolerance)
         if source.noise:
-            slope = slope + tape.record(Special.NOISE, number=call)
+            noise = tape.record(Special.NOISE, number=call)
+            slope = slope + (tape.record(Special.NOISE_LEVEL) * noise if "noise" in self.swept else noise)
         if source.delay:
             slope = tape.record(Special.DELAY, slope, number=call)
         self.queries.append(point.place)
         self.answers.append(slope.place)
         return slope
 
-    def _watch(self, point: Any, exact: Any, tolerance: float) -> None:
-        unmet = self.source.problem.stationarity_given(point, exact)
+    def _exact(self, point: Any) -> Any:
+        slope = self.tape.record(Special.GRADIENT, point, number=len(self.queries))
+        return self.tape.record(Special.CURVATURE) * slope if "curvature" in self.swept else slope
+
+    def _watch(self, point: Any, tolerance: float) -> None:
+        unmet = self.source.problem.stationarity_given(point, self._exact(point))
         part = np.maximum(abs(unmet * (1 / max(tolerance, _LEAST_TOLERANCE))), _LEAST_SQUARED)
         self.watched.append((part * part).sum().place)
 
@@ -77,6 +82,7 @@ class _UnknownCalls(_Calls):
 class Taping:
     """The tapes of a method whose parameters have the shape (*grid, 1), on `size` unknowns.
 
+    Where the noise or the curvature is `swept`, the source's is multiplied by a factor that the kernel is handed.
     With `rule_alone`, they leave out the problem, the conditions and the `tolerance` that is watched for.
     """
 
@@ -87,10 +93,11 @@ class Taping:
         size: int,
         grid: tuple[int, ...] = (),
         tolerance: float | None = None,
+        swept: Collection[str] = (),
         rule_alone: bool = False,
     ) -> None:
-        self.method, self.source, self.size, self.grid, self.tolerance = method, source, size, grid, tolerance
-        self._calls = _UnknownCalls if rule_alone else _Calls
+        self.method, self.source, self.size, self.grid = method, source, size, grid
+        self._calls_on = lambda tape: (_UnknownCalls if rule_alone else _Calls)(tape, source, tolerance, swept)
         #: Whether each step that has been taped treats the rows of a state as runs of their own.
         self.is_elementwise = True
         term = None if rule_alone else source.problem.term
@@ -143,11 +150,11 @@ class Taping:
 
     def _traced(self, steps: Array, bound: Callable[[Oracle], Any], k: Any, height: int = 1) -> Traced:
         tape = Tape(self.size, copies=not self._is_trusted)
-        calls = self._calls(tape, self.source, self.tolerance)
+        calls = self._calls_on(tape)
 
         def take_step() -> Any:
             nonlocal calls
-            calls = self._calls(tape, self.source, self.tolerance)
+            calls = self._calls_on(tape)
             state = tuple([tape.record(Special.STATE, number=part) for part in range(len(self.method.states))])
             return checked(self.method, bound(calls.oracle)(state, k))
 

@@ -3,6 +3,7 @@
 import math
 
 from ctrl_momentum.compiled.availability import llvm_is_available
+from ctrl_momentum.sweeps.actual import REPEATED
 from ctrl_momentum.sweeps.job import Job
 
 #: A grid with fewer cells than this fills only a few of the kernel's groups, and cannot be shared among threads.
@@ -51,7 +52,7 @@ def run_pace(job: Job, together: frozenset[str], is_portable: bool) -> tuple[boo
     if suits_blas or not (steps and _repays(job, plain * job.cells, is_portable) and llvm_is_available()):
         return False, plain
     operation = _KERNEL_OPERATION if job.cells > launches else _SINGLE_OPERATION
-    compiled = operation * _kernel_work(job) * steps + _LAUNCH * launches / job.cells
+    compiled = operation * _kernel_work(job) * steps + _LAUNCH * job.cells_apart(together | REPEATED) / job.cells
     return (True, compiled) if compiled < math.inf else (False, plain)
 
 

@@ -1,26 +1,22 @@
 """How the values of a tile are computed: by which route, and along which axes in one call."""
 
-import contextlib
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled.availability import llvm_is_available
-from ctrl_momentum.compiled.tape import Untraceable
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import rates
 from ctrl_momentum.linear.spectral import is_range, local_rate, moving_modes
 from ctrl_momentum.linear.worst import worst_loop
 from ctrl_momentum.methods.base import Method
-from ctrl_momentum.methods.cells import cell_of
 from ctrl_momentum.methods.realization import is_single_loop
 from ctrl_momentum.methods.tracing import trace_all
 from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.spectrum import Spectrum, ascending
-from ctrl_momentum.runs.batched import measure_rows
-from ctrl_momentum.sweeps.job import Job, Tile
+from ctrl_momentum.sweeps.actual import measure_tile
+from ctrl_momentum.sweeps.job import Job, Tile, shape_of
 from ctrl_momentum.sweeps.predicted import predict_grid
 
 
@@ -53,13 +49,13 @@ def route_of(job: Job, settings: dict[str, Any], method: Method) -> Route:
 
 def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, stop: Array, threads: int) -> Array:
     """The values of one tile, which is one cell long on each axis that is not in `together`."""
-    shape = tuple(part.stop - part.start for part in tile)
+    if job.goal is not None:
+        return measure_tile(job, tile, together, compiled, stop, threads)
+    shape = shape_of(tile)
     grid = shape if together else ()
     settings = job.settings_over(tile, together)
     method = job.method_of(settings)
     route = route_of(job, settings, method)
-    if route is Route.RUNS:
-        return _measure(job, method, settings, grid, compiled, stop, threads).reshape(shape)
     if route is Route.MINI_BATCHES:
         return np.broadcast_to(_mini_batch_rate(job, method, settings), shape)
 
@@ -80,24 +76,6 @@ def _worst_figure(method: Method, metric: str, spectrum: Spectrum, delay: int) -
     if metric == "rate":
         return local_rate(method, spectrum, delay)
     return worst_loop(feedback_loop(method, delay=delay), spectrum, metric).figure(metric)
-
-
-def _measure(
-    job: Job, method: Method, settings: dict[str, Any], grid: tuple[int, ...], compiled: bool, stop: Array, threads: int
-) -> Array:
-    assert job.goal is not None
-    source, goal = job.source_of(settings), job.goal
-    # A worker may lack LLVM although the machine that made the plan has it.
-    if compiled and llvm_is_available():
-        from ctrl_momentum.runs.compiled_runs import measure_grid
-
-        mixes_cells = grid and not (method.rowwise or job.first_step_is_elementwise)
-        start = source.state_from(cell_of(method, (0,) * (len(grid) + 1)) if mixes_cells else method, goal.x0)
-        with contextlib.suppress(Untraceable):
-            return measure_grid(method, source, grid, start, goal, stop, threads)
-    if not grid or job.acts_by_rows:
-        return measure_rows(method, source, grid, goal, stop)
-    return np.array([measure_rows(cell_of(method, (*cell, 0)), source, (), goal, stop) for cell in np.ndindex(grid)])
 
 
 def _mini_batch_rate(job: Job, method: Method, settings: dict[str, Any]) -> float:

@@ -21,6 +21,10 @@ SOURCE_DEFAULTS = {"curvature": 1.0, "delay": 0, "noise": 0.0, "batch_size": Non
 Tile = tuple[slice, ...]
 
 
+def shape_of(tile: Tile) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in tile)
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """`axes` and `fixed` together hold the method's parameters and `SOURCE_DEFAULTS`.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.sweeps.actual import REPEATED
 from ctrl_momentum.sweeps.costs import run_pace
 from ctrl_momentum.sweeps.evaluation import Route, route_of, tile_values
 from ctrl_momentum.sweeps.formula_costs import formula_pace
@@ -54,6 +55,6 @@ def plan_for(job: Job, is_portable: bool = False) -> Plan:
         return Plan(job, predicted_together(job), *formula_pace(job, route))
     together = runs_together(job)
     compiled, cell_nanoseconds = run_pace(job, together, is_portable)
-    return Plan(
-        job, together if together and (compiled or job.acts_by_rows) else frozenset(), compiled, cell_nanoseconds
-    )
+    if compiled:
+        return Plan(job, together | (REPEATED & job.axes.keys()), True, cell_nanoseconds)
+    return Plan(job, together if together and job.acts_by_rows else frozenset(), False, cell_nanoseconds)

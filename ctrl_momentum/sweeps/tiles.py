@@ -16,6 +16,8 @@ _MAX_TILE_CELLS = 1 << 17
 _GROUP = 32
 # A tile that the kernel takes in several launches holds its states between them: 128 MB at most.
 _MAX_KERNEL_VALUES = 1 << 24
+# Each seed's draws are made before the kernel starts, on one thread. With more tiles, the threads share that too.
+_MOST_SEEDS = 8
 # NumPy needs this many runs in one state to hide its overhead.
 _LEAST_ROWS = 256
 # A NumPy state of this many values stays in the processor's cache.
@@ -30,7 +32,7 @@ def cut_into_tiles(plan: Plan, pieces: int) -> list[Tile]:
     cuts = []
     for name, values in reversed(plan.job.axes.items()):
         size = len(values)
-        length = _length_along(size, room) if name in plan.together else 1
+        length = _length_along(size, min(room, _MOST_SEEDS) if name == "seed" else room) if name in plan.together else 1
         room /= length
         cuts.append([slice(first, min(first + length, size)) for first in range(0, size, length)])
     return list(itertools.product(*reversed(cuts)))

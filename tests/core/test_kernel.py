@@ -10,7 +10,7 @@ import pytest
 
 import ctrl_momentum as cm
 from ctrl_momentum.runs import simulation
-from ctrl_momentum.sweeps import costs, evaluation, formula_costs
+from ctrl_momentum.sweeps import actual, costs, formula_costs
 from tests.processes import run_python, with_imports_refused
 from tests.random_rules import Tabled, draw
 from tests.rules import Extragradient, Lookahead
@@ -35,7 +35,7 @@ def in_kernel(compute):
     with pytest.MonkeyPatch.context() as patch:
         compile_every_run(patch)
         patch.setattr(simulation, "run_rule", None)
-        patch.setattr(evaluation, "measure_rows", None)
+        patch.setattr(actual, "measure_rows", None)
         return compute()
 
 

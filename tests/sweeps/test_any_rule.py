@@ -11,8 +11,8 @@ import pytest
 
 import ctrl_momentum as cm
 from ctrl_momentum.compiled import kernel
-from ctrl_momentum.runs import compiled_runs, simulation, taping
-from ctrl_momentum.sweeps import api, costs, evaluation, execution
+from ctrl_momentum.runs import compiled_runs, feed, simulation, taping
+from ctrl_momentum.sweeps import actual, api, costs, execution
 from tests.processes import run_python
 from tests.sweeps.users_rules import COMPILED, DRIVEN, Shaped
 
@@ -28,7 +28,7 @@ STEPS, TOLERANCE = 70, 0.3
 @pytest.fixture
 def in_kernel(compiled, monkeypatch):
     """Take the NumPy loop away from sweeps, so that only the kernel can make them."""
-    monkeypatch.setattr(evaluation, "measure_rows", None)
+    monkeypatch.setattr(actual, "measure_rows", None)
 
 
 def simulated(method, problem, metric, x0=X0, **conditions):
@@ -84,6 +84,49 @@ def test_every_condition_equals_simulate(in_kernel, name):
 
 def test_logistic_batches_equal_simulate(in_kernel):
     assert_equals_simulate(cm.HeavyBall(1, 0.5), LOGISTIC, GENTLE, BOTH, batch_size=6)
+
+
+@pytest.mark.parametrize("batch_size", [None, 7])
+def test_softmax_equals_simulate(in_kernel, batch_size):
+    problem = cm.SoftmaxRegression(X, np.digitize(Y, [-0.5, 0.5]), l2=0.3)
+    x0 = np.linspace(-400, 300, 15) if batch_size else np.linspace(-1, 2, 15)
+    assert_equals_simulate(cm.HeavyBall(1, 0.5), problem, GENTLE, BOTH, x0=x0, batch_size=batch_size)
+
+
+def assert_repeats_equal_simulate(method, problem, metric, axes, **fixed):
+    values = cm.sweep(method, problem, metric, x0=X0, steps=STEPS, tol=TOLERANCE, **axes, **fixed).values
+    for cell in np.random.default_rng(0).integers(values.shape, size=(25, len(axes))):
+        settings = {"seed": 0} | {name: axis[i] for (name, axis), i in zip(axes.items(), cell, strict=True)}
+        own = {name: settings.pop(name) for name in method.parameters if name in settings}
+        scaled = cm.Quadratic(problem.matrix * settings.pop("curvature")) if "curvature" in axes else problem
+        expected = simulated(method.replace(**own), scaled, metric, **settings, **fixed)
+        assert values[tuple(cell)] == pytest.approx(expected, rel=1e-9), cell
+
+
+# In no order, with a seed twice, and with more seeds than a tile has.
+SEEDS = [5, 1, 5, 0, 9, 8, 7, 2, 3, 40, 4]
+AMONG_PARAMETERS = {"noise": [0.1, 0.0, 0.02], "step_size": GENTLE["step_size"], "seed": SEEDS, "curvature": [2.0, 0.5]}
+
+
+@pytest.mark.parametrize("metric", BOTH)
+def test_swept_seeds_noises_and_curvatures_equal_simulate(in_kernel, short_launches, metric):
+    assert_repeats_equal_simulate(
+        cm.HeavyBall(1, 0.5), DIAGONAL, metric, AMONG_PARAMETERS | {"beta": np.linspace(0, 0.6, 13)}
+    )
+
+
+def test_swept_seeds_of_batches_equal_simulate(in_kernel):
+    assert_repeats_equal_simulate(
+        cm.Adam(0.1), SQUARES, "final_error", {"seed": SEEDS, "batch_size": [3, None]}, delay=1
+    )
+
+
+def test_swept_conditions_equal_simulate_where_the_kernel_gives_up_midway(compiled):
+    assert_repeats_equal_simulate(
+        Shaped(1, 0.5, DRIVEN["a median from step 40"]), DIAGONAL, "final_error", AMONG_PARAMETERS
+    )
+    late_logarithm = Shaped(1, 0.5, lambda g, rule, k: g if k < 40 else np.sign(g) * np.log1p(abs(g)))
+    assert_repeats_equal_simulate(late_logarithm, DIAGONAL, "final_error", AMONG_PARAMETERS)
 
 
 def test_each_of_two_calls_has_its_own_noise_batch_and_delay(in_kernel):
@@ -202,7 +245,7 @@ def short_launches(request, monkeypatch):
     """Cut each run into stretches of a few steps, by each of the three limits in turn."""
     limits = {
         "work": (compiled_runs, "_MOST_WORK", 6e4),
-        "draws": (compiled_runs, "_MOST_DRAWS", 200),
+        "draws": (feed, "_MOST_VALUES", 200),
         "tables": (taping, "_MOST_VALUES", 250),
     }
     monkeypatch.setattr(*limits[request.param])
