@@ -36,6 +36,8 @@ _SHORTLIST = slice(0, 6, 2)
 _SPREAD, _MOST_HALVINGS = 6, 11
 # A run that is caught in a cycle shows it within this many steps.
 _MOST_RANDOM_START_STEPS = 3000
+# A run whose gradient stays under this share of its first is in no cycle: those swing about as widely as it began.
+_CAPTURED = 1e-4
 # With fewer values than this, a trial takes a small fraction of a second.
 _SMALL_DATA = 100_000
 
@@ -58,9 +60,15 @@ def recommend(case: Case) -> Trial | None:
     def try_out(candidate: Candidate) -> Trial:
         return run_trial(candidate, case, decay, steps, survey.start)
 
-    def works_from_random_weights(trial: Trial) -> bool:
+    def works_from(start: Array, trial: Trial) -> bool:
+        """If the trial reached its goal, a run of half its length usually shows that this start is captured too."""
         candidate, length = Candidate(trial.rate, trial.method), min(steps, _MOST_RANDOM_START_STEPS)
-        return all(run_trial(candidate, case, decay, length, start).works for start in _random_starts(case))
+        if (
+            trial.shrinkage <= TRIAL_GOAL
+            and run_trial(candidate, case, decay, length // 2, start).shrinkage < _CAPTURED
+        ):
+            return True
+        return run_trial(candidate, case, decay, length, start).works
 
     # On a quadratic the model is exact, so its first choice stands. Elsewhere the runs decide, if they are cheap.
     trial_work = steps * (case.problem.gradient_work(len(survey.start)) + _STEP_OVERHEAD)
@@ -68,7 +76,7 @@ def recommend(case: Case) -> Trial | None:
     shortlist = heavy_ball[_SHORTLIST] + nesterov[_SHORTLIST] if runs_decide else ranked[:1]
     best_first = sorted(map(try_out, shortlist), key=lambda trial: (trial.steps, trial.loss))
     for trial in itertools.chain(best_first, map(try_out, _fallbacks(ranked, nesterov))):
-        if trial.works and works_from_random_weights(trial):
+        if trial.works and all(works_from(start, trial) for start in _random_starts(case)):
             return trial
     return None
 
