@@ -52,8 +52,13 @@ def certify(
     json: Json = False,
 ) -> int:
     """Prove a method's rate on a whole class of functions, or find one on which it fails."""
+    from ctrl_momentum.certificates.claim import MAX_SIZE
+    from ctrl_momentum.checks import whole
+
     if check is not None:
         return _check(check, json)
+    # Tuning for a long delay takes seconds.
+    whole("delay", delay, most=MAX_SIZE)
     m, L, notes = span.resolve(source, chosen)
     options: dict[str, Any] = {"relative_noise": relative_noise}
     if second_term is not None:

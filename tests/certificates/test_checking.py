@@ -12,6 +12,7 @@ import ctrl_momentum as cm
 from ctrl_momentum.certificates.checking.proof import is_bound
 from ctrl_momentum.certificates.checking.rational import Rational
 from ctrl_momentum.certificates.saved import migrated
+from ctrl_momentum.certificates.search import envelopes as envelope_search
 from ctrl_momentum.certificates.search.envelopes import envelopes
 from ctrl_momentum.certificates.steps import start_levels
 from tests.certificates.cases import CASES, L, M, certified
@@ -117,6 +118,28 @@ def test_an_altered_bound_fails_the_check(name):
         {"at_start": -envelope.at_start},
     ]:
         assert not is_bound(envelope._replace(**change), claim, rate, start), change
+
+
+def test_a_bound_must_hold_at_every_step_of_a_period(monkeypatch):
+    @dataclasses.dataclass(frozen=True)
+    class WaitsAndLeaps(cm.Method):
+        period = 2
+
+        def update(self, state, gradient, k):
+            return (state[0] - (0.01, 1)[k] * gradient(state[0]),)
+
+    certificate, honest = cm.certify(WaitsAndLeaps(), 0.9, 1, tolerance=0.01), envelope_search._conditions
+
+    def as_if_the_bound_did_not_shrink_within_a_period(lyapunov, rate, at_start):
+        lyapunov.iterates[1] *= rate
+        return honest(lyapunov, rate, at_start)
+
+    monkeypatch.setattr(envelope_search, "_conditions", as_if_the_bound_did_not_shrink_within_a_period)
+    claim, rate, start = certificate._claim, certificate.rate, np.array([Fraction(1)])
+    forged = next(envelopes(claim, certificate.memory, rate, start))
+    # The first step leaves 0.99 of the distance.
+    assert forged.constant * rate < 0.99
+    assert not is_bound(forged, claim, rate, start)
 
 
 def test_positive_definiteness_is_decided_exactly():

@@ -98,6 +98,11 @@ def test_a_map_takes_steps_of_any_size_and_refuses_what_certify_does():
         cm.certificate_map(ProximalMomentum, 1, 4, function_class="sector", step_size=[8, 9], beta=[0.1])
 
 
+def test_a_cell_at_the_step_limit_is_unstable_although_it_also_cycles():
+    regions = cm.certificate_map(cm.HeavyBall, 0.01, 1, step_size=[2.99, 3], beta=[0.5])
+    assert (regions.counts["counterexample"], regions.unstable[:, 0].tolist()) == (2, [False, True])
+
+
 def beside(base, other):
     return likeness(whole_steps(base), whole_steps(other))
 
@@ -117,10 +122,10 @@ def test_only_a_true_multiple_has_a_gain_and_no_miss():
 
 
 def test_a_shared_proof_covers_no_other_gain_and_no_other_rule():
-    base, low, high = cm.HeavyBall(0.1, 0.3), Fraction(1), Fraction(4)
+    base, low, high = cm.HeavyBall(0.01, 0.9), Fraction(1), Fraction(4)
     claim = Claim(whole_steps(base), 0.1, 1.0)
     rate, proof = checked_proof(widened(claim, low, high), 2, 0.99, tolerance=1)
-    others = [(0.1, 0.3), (0.4, 0.3), (0.2, 0.3 + 1e-12), (0.09, 0.3), (0.41, 0.3), (0.2, 1.01)]
+    others = [(0.01, 0.9), (0.04, 0.9), (0.02, 0.9 + 1e-12), (0.009, 0.9), (0.041, 0.9), (0.02, 1.001)]
     covered = [covers(proof, rate, claim, low, high, beside(base, cm.HeavyBall(*other))) for other in others]
     assert covered == [True] * 3 + [False] * 3
 

@@ -133,6 +133,15 @@ def test_coupled_decay_is_told_from_decoupled_in_a_rule_that_is_not_linear_or_ha
     assert np.poly(lookahead.poles) == pytest.approx(np.poly(over_period[:2]))
 
 
+def test_a_leak_compounds_over_a_period():
+    class Shrinking(UndeclaredLookahead):
+        def update(self, state, gradient, k):
+            x, z, slow = super().update(state, gradient, k)
+            return 0.999 * x, z, 0.999 * slow
+
+    assert cm.identify(Shrinking(0.05, 5), steps=400).poles[0] == pytest.approx(0.999**5, abs=1e-9)
+
+
 def stepped(method, state, curvature, steps):
     for k in range(steps):
         state = method.update(state, lambda x: curvature * x, k)

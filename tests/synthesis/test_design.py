@@ -127,6 +127,7 @@ def test_the_command_prints_a_rule_and_writes_its_proof(cli, tmp_path):
         ("design --m 1 --L 2 --gain-margin 0.5", "at least 1"),
         ("design --eigenvalues=-1,2", "not strongly convex"),
         ("certify --m 1 --L 2 --method adam", "no linear"),
+        ("certify --m 1 --L 2 --delay 1000", "the limit is 40"),
         ("certify --m 1 --L 2 --memory 99", "the limit"),
     ],
 )

@@ -119,6 +119,8 @@ def test_an_instance_keeps_its_period_and_is_the_best_of_a_scan():
         return np.abs((1 + (1 - gain * steps * curvatures) ** 3) / 2).max(axis=1) ** (1 / 3)
 
     assert best.method.period == 3
+    # It makes one call a step, like the methods that Polyak's rate is the limit of.
+    assert best.limit == pytest.approx((10**0.5 - 1) / (10**0.5 + 1))
     assert best.rate == pytest.approx(rates(1)[rates(1.5) < 1].min(), abs=1e-4)
 
 
