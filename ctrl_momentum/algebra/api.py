@@ -160,7 +160,7 @@ class Formulas(Result):
 
     @cached_property
     def critical_damping(self) -> sympy.Eq:
-        """The equation of the least curvature at which two poles meet, and beyond which they ring."""
+        """The equation of the least curvature at which two positive poles meet, and beyond which they ring."""
         return self._loop.finished(critical_curvature(self._loop, self._gain))
 
     @cached_property

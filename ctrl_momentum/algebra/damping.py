@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import sympy
 
 from ctrl_momentum.algebra.bounded import TooLarge, determinant
@@ -9,10 +10,13 @@ from ctrl_momentum.algebra.loop import SymbolicLoop
 from ctrl_momentum.algebra.symbols import CURVATURE
 from ctrl_momentum.algebra.tidy import product, rewritten, short_number, split, tidy
 from ctrl_momentum.checks import InputError
+from ctrl_momentum.linear.matrices import multipliers
 
 # A quintic's discriminant has 59 terms in its coefficients.
 _HIGHEST_DEGREE = 4
-_NEVER = "the poles meet at no positive curvature, so there is no critical damping"
+# Round-off splits a double pole by about 1e-8, and a triple one by 1e-5.
+_SPLIT = 1e-4
+_NEVER = "no positive curvature makes two poles meet on the positive axis, so there is no critical damping"
 
 
 def critical_curvature(loop: SymbolicLoop, gain: sympy.Expr) -> sympy.Eq:
@@ -26,10 +30,13 @@ def critical_curvature(loop: SymbolicLoop, gain: sympy.Expr) -> sympy.Eq:
         return _unsolved(loop, sympy.Mul(*(base for base in bases if base.has(CURVATURE))), gain)
     roots = [root for polynomial in polynomials for root in _roots(polynomial, gain / CURVATURE)]
     sizes = {root: loop.at_sample(root) for root in roots}
-    positive = [root for root, size in sizes.items() if size.imag == 0 and size.real > 0]
-    if not positive:
+    real = [root for root, size in sizes.items() if size.imag == 0 and not _alternates(loop, size.real, gain)]
+    positive = [root for root in real if sizes[root].real > 0]
+    # With enough weight decay the sample rings at every curvature, and the formula still holds for other values.
+    shifted = [] if loop.numerical.integrators else [root for root in real if not root.is_number]
+    if not (choices := positive or shifted):
         raise InputError(_NEVER)
-    least = min(positive, key=lambda root: sizes[root].real)
+    least = min(choices, key=lambda root: abs(sizes[root]))
     return sympy.Eq(gain, short_number(least) if least.is_number else least, evaluate=False)
 
 
@@ -39,10 +46,17 @@ def _unsolved(loop: SymbolicLoop, discriminant: sympy.Expr, gain: sympy.Expr) ->
     is_numerical = not in_gain.free_symbols_in_domain
     if not is_numerical:
         in_gain = sympy.Poly([sympy.Rational(loop.at_sample(part).real) for part in in_gain.all_coeffs()], CURVATURE)
-    positive = [root for root in in_gain.real_roots() if root > 0]
+    positive = [root for root in in_gain.real_roots() if root > 0 and not _alternates(loop, float(root), gain)]
     if not positive:
         raise InputError(_NEVER)
     return sympy.Eq(gain, short_number(positive[0])) if is_numerical else sympy.Eq(discriminant, 0)
+
+
+def _alternates(loop: SymbolicLoop, value: float, gain: sympy.Expr) -> bool:
+    """Whether the poles that meet at this value of the gain do so on the negative axis, where a run rings anyway."""
+    poles = multipliers(loop.numerical.phases, value / loop.at_sample(gain / CURVATURE).real, loop.delay)
+    negative = np.sort(poles.real[(poles.real < -_SPLIT) & (np.abs(poles.imag) < _SPLIT)])
+    return bool((np.diff(negative) < _SPLIT).any())
 
 
 def _discriminant(monic: list[Any]) -> Any:

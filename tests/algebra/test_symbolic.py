@@ -281,3 +281,10 @@ def test_critical_damping_takes_the_lesser_root_when_the_momentum_is_written_in_
     beta = float(formula.subs("kappa", 25))
     expected = (1 - beta**0.5) ** 2 if kind is cm.HeavyBall else ((1 - beta) / (1 + beta)) ** 2
     assert float(cm.symbolic(kind, beta=formula).critical_damping.rhs.subs("kappa", 25)) == pytest.approx(expected)
+
+
+def test_poles_that_meet_on_the_negative_axis_are_not_critically_damped():
+    weak, strong = (cm.symbolic(cm.TorchSGD(0.1, 0.9, weight_decay=decay)) for decay in (1e-4, 0.1))
+    assert strong.text("critical_damping") == weak.text("critical_damping") == "sλ = (1 − √β)² − s·weight_decay"
+    for held in ({"beta": 1}, {"step_size": 0.1, "beta": 1}):
+        assert "no critical damping" in cm.symbolic(cm.HeavyBall, **held).refusals["critical_damping"]
