@@ -33,8 +33,10 @@ def schematic(curvature: float, position_gain: float, velocity_gain: float, feed
         ([(16.2, 0), (16.2, -1.5), (8.4, -1.5), (8.4, -0.25)], "velocity"),
         ([(19.6, 0), (19.6, -2.6), (0.9, -2.6), (0.9, -0.25)], "position"),
     ]
+    # With a look-ahead, the position that is fed back is the query point.
+    signals = [(0, "x*"), (4.45, "e"), (7.95, "r"), (16.3, "v"), (19.9, "y" if feedforward else "x")]
     labels = [
-        *((x, 0.45, name, "plant") for x, name in [(0, "x*"), (4.45, "e"), (7.95, "r"), (16.3, "v"), (19.9, "x")]),
+        *((x, 0.45, name, "plant") for x, name in signals),
         (0.5, -0.55, "−", "position"),
         (8.0, -0.55, "−", "velocity"),
         (12.3, -1.9, "velocity loop: the last step's v", "velocity"),

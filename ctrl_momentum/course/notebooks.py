@@ -51,6 +51,8 @@ def write_lessons(folder: str | os.PathLike[str], instructor: bool = False, lab:
     """
     if not lab or re.search(r"[?#\s]", lab):
         raise InputError(f"lab is {lab!r}; give the lab's address with no query, such as {LOCAL_LAB}")
+    if re.match(r"[^/]*:(?!//)", lab):
+        raise InputError(f"lab is {lab!r}, which a browser would not open; begin it with http:// or https://")
     ending = "-instructor.ipynb" if instructor else ".ipynb"
     lessons = {Path(folder) / f"{lesson.name}{ending}": lesson for lesson in read_lessons()}
     kept = [path for path in lessons if _must_be_kept(path)]

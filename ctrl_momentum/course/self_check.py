@@ -43,6 +43,10 @@ def check_answer(exercise: str, answer: Any) -> AnswerCheck:
     if answer is ...:
         return AnswerCheck(exercise, "unanswered")
     check = checks[exercise]
+    if isinstance(answer, str):
+        return AnswerCheck(exercise, "wrong", f"`{check.name}` is text. Leave out the quotation marks.")
+    if isinstance(answer, np.ndarray) and answer.size == 1:
+        answer = answer.item()
     # The checks are assertions, which `python -O` would otherwise drop.
     code = compile(check.source, f"<check of exercise {exercise}>", "exec", optimize=0)
     try:

@@ -1,6 +1,7 @@
 """What all figures share: dispatch by result type, colours, sizes that follow the font, and saving."""
 
 import functools
+import inspect
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -42,6 +43,7 @@ def figure_size(result: Any, **options: Any) -> tuple[float, float]:
 
 def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw on `ax`, or on a new pyplot figure, and return the axes."""
+    _check_options(result, options)
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -49,6 +51,13 @@ def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
         setattr(ax.figure, _SIZE_AS_MADE, tuple(ax.figure.bbox.size))
     drawing(result, ax, **options)
     return ax
+
+
+def _check_options(result: Any, options: dict[str, Any]) -> None:
+    known = list(inspect.signature(drawing.dispatch(type(result))).parameters)[2:]
+    if "options" not in known and (unknown := [name for name in options if name not in known]):
+        choices = f"it takes {', '.join(known)}" if known else "it takes none"
+        raise InputError(f"the figure of a {type(result).__name__} has no option {unknown[0]!r}; {choices}")
 
 
 def widen_own_figure(ax: Axes) -> None:

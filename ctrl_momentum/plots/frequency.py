@@ -23,10 +23,12 @@ def _traits(bode: FrequencyResponse) -> Traits:
     return traits_of(bode.method, curvature=bode.curvature, delay=bode.delay)
 
 
-def _margins(bode: FrequencyResponse) -> str:
+def _summarise(layer: Layer, bode: FrequencyResponse) -> None:
     gain = f"gain margin {bode.margins.gain:.4g}" * (not math.isnan(bode.phase_crossover))
     phase = f"phase margin {bode.margins.phase:.3g}°" * (not math.isnan(bode.margins.crossover))
-    return ", ".join(filter(None, ("unstable" * (bode.margins.gain < 1), gain, phase))) or "no margins"
+    is_unstable = bode.margins.gain < 1
+    layer.summary = ", ".join(filter(None, ("unstable" * is_unstable, gain, phase))) or "no margins"
+    layer.answer, layer.shows_summary = "It is unstable" * is_unstable, False
 
 
 def join_bode(ax: Axes, question: str, traits: Traits, label: str | None) -> Layer:
@@ -45,7 +47,7 @@ def _bode_panels(ax: Axes) -> list[Axes]:
 def bode_layer(bode: FrequencyResponse, ax: Axes, label: str | None) -> Layer:
     """The Bode plot with the margins marked."""
     layer = join_bode(ax, "How much gain and phase are to spare?", _traits(bode), label)
-    layer.summary, layer.shows_summary = _margins(bode), False
+    _summarise(layer, bode)
     upper, lower = layer.sheet.panels
     omega, margins, degrees = bode.frequency, bode.margins, bode.degrees
     layer.plot(upper, omega, bode.decibels)
@@ -71,7 +73,7 @@ def bode_layer(bode: FrequencyResponse, ax: Axes, label: str | None) -> Layer:
 def _nyquist_layer(bode: FrequencyResponse, ax: Axes, label: str | None) -> Layer:
     """The Nyquist curve near −1, with the margins marked."""
     layer = join(ax, "a Nyquist plot", "How close does the loop pass to −1?", _traits(bode), label)
-    layer.summary, layer.shows_summary = _margins(bode), False
+    _summarise(layer, bode)
     curve, margins = bode.response, bode.margins
     if layer.is_alone:
         circle = np.exp(1j * np.linspace(0, 2 * np.pi, 181))

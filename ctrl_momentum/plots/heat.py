@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.plots.canvas import RED, UNSTABLE, axis_label, drawing, is_geometric, weight
+from ctrl_momentum.plots.canvas import GREY, RED, UNSTABLE, axis_label, drawing, is_geometric, weight
 from ctrl_momentum.plots.layout import colour_bar
 from ctrl_momentum.plots.naming import traits_of
-from ctrl_momentum.plots.overlay import join, occupy
+from ctrl_momentum.plots.overlay import Layer, join, occupy
 from ctrl_momentum.results import readable
 from ctrl_momentum.sweeps.metrics import METRICS
 from ctrl_momentum.sweeps.result import Sweep
@@ -53,6 +53,8 @@ def _sweep(sweep: Sweep, ax: Axes, label: str | None = None) -> None:
         layer.plot(ax, places[0], np.where(np.isfinite(values), values, np.nan), ".-" if len(values) < 60 else "-")
         layer.plot(ax, marker[0], best.value, role="best", **star)
         ax.set(ylabel=metric.label, yscale="log" if logarithmic else "linear")
+        if sweep.metric == "rate" and ax.dataLim.y0 < 1 <= ax.dataLim.y1:
+            _mark_limit(ax, layer)
     else:
         layer = occupy(ax, "a heat map", question, traits)
         rates = sweep.predicted_rates
@@ -67,6 +69,14 @@ def _sweep(sweep: Sweep, ax: Axes, label: str | None = None) -> None:
             ax.set(**{f"{axis}scale": "log"})
             layer.widen(ax, **{axis: (place[0], place[-1])})
     layer.finish()
+
+
+def _mark_limit(ax: Axes, layer: Layer) -> None:
+    """A line at a rate of 1, in a view that the stable rates fill: unstable ones may be far greater."""
+    if "limit" not in layer.sheet.kept:
+        layer.sheet.kept["limit"] = ax.axhline(1, color=GREY, ls="--", lw=weight(), label="stability limit")
+    gap = 1 - ax.dataLim.y0
+    layer.widen(ax, y=(1 - 1.1 * gap, 1 + 0.3 * gap))
 
 
 def _colour(ax: Axes, sweep: Sweep, places: list[Array], values: Array, rates: Array | None, logarithmic: bool) -> None:

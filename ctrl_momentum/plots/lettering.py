@@ -122,7 +122,8 @@ def _beside(ax: Axes, widths: Array, size: float) -> dict[str, Any] | None:
     def height_under() -> float:
         return _ROW * size * math.ceil(len(widths) / _columns(widths, room(ax) / size))
 
-    if ax.get_aspect() != 1 or ax.figure.get_layout_engine() is None or height_under() < _TALL * headroom(ax):
+    is_square = ax.get_aspect() == 1 and ax.get_adjustable() == "box"
+    if not is_square or ax.figure.get_layout_engine() is None or height_under() < _TALL * headroom(ax):
         return None
     widen_own_figure(ax)
     has_bar, width = has_colour_bar(ax), size * (widths.max() + _COLUMN_GAP)

@@ -1,11 +1,13 @@
 """A rule as a mass on a spring: its poles in both planes, and its response against the real run."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from ctrl_momentum.checks import Array, one_of
 from ctrl_momentum.comparison.oscillator import Oscillator, OscillatorResponse
-from ctrl_momentum.plots.canvas import BLUE, GREY, RED, drawing
+from ctrl_momentum.plots.canvas import BLUE, GREY, RED, SIZE, drawing, figure_size
 from ctrl_momentum.plots.layout import cells
 from ctrl_momentum.plots.naming import traits_of
 from ctrl_momentum.plots.overlay import Layer, join
@@ -17,6 +19,11 @@ _HIGHEST = 20
 # A pole this near 0 is at 0, which is infinitely far to the left in the s-plane.
 _AT_ORIGIN = 1e-7
 _QUESTION = "Does the rule move as its oscillator?"
+
+
+@figure_size.register
+def _size(oscillator: Oscillator, kind: str = "all", **options: Any) -> tuple[float, float]:
+    return (7.5, 6.0) if kind == "all" else SIZE
 
 
 @drawing.register
@@ -32,6 +39,8 @@ def _oscillator(
     parts = (f"{name} {getattr(oscillator, name):.3g}" for name in ("mass", "damping", "stiffness"))
     layer.summary = ", ".join(filter(None, (*parts, oscillator.scope)))
     panels = layer.sheet.panels
+    # The response's panel is the wide one.
+    layer.sheet.legend_panel = 0 if kind == "all" else -1
     if kind != "poles":
         _draw_response(layer, oscillator.response(steps), panels[0])
     if kind != "response":

@@ -30,6 +30,7 @@ class Sheet:
     #: The colours of lines that the user drew first.
     reserved: list[str]
     layers: list["Layer"] = field(default_factory=list)
+    legend_panel: int = -1
     #: What the view keeps from one result to the next, such as a colour bar.
     kept: dict[Any, Any] = field(default_factory=dict)
 
@@ -101,7 +102,7 @@ class Layer:
         # The results come before the marks that they share.
         ordered = sorted(entries.values(), key=lambda entry: entry[0] not in own)
         keys = [] if self.is_alone else [(line, role) for line, role in _keys(sheet) if role not in entries]
-        legend(sheet.panels[-1], ordered + keys)
+        legend(sheet.panels[sheet.legend_panel], ordered + keys)
         # After the legend, which may take some of the title's room.
         title(sheet.panels[0], f"{sheet.question} {self.answer * self.is_alone}".strip(), in_common(traits))
 

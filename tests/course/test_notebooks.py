@@ -106,6 +106,7 @@ def test_nonsense_is_never_right(nonsense):
         ("14.1", 0.118),
         ("14.3", 0.577),
         ("1.4", 1 / np.linspace(0.1, 1, 10)),
+        ("4.1", np.array([0.64])),
         ("4.4", 0.76),
         ("8.4", cm.Nesterov(0.5, 0.875)),
         ("9.4", [0.5] * 20 + [0.05] * 40 + [0.01] * 140),
@@ -116,6 +117,10 @@ def test_nonsense_is_never_right(nonsense):
 def test_three_figures_and_other_designs_pass(exercise, answer):
     check = cm.check_answer(exercise, answer)
     assert (check.verdict, check.hint) == ("right", "")
+
+
+def test_a_number_in_quotation_marks_is_named_as_text():
+    assert cm.check_answer("4.1", "0.64").hint == "`best_beta` is text. Leave out the quotation marks."
 
 
 def test_a_fault_in_a_students_function_is_named():
@@ -172,7 +177,12 @@ def test_a_students_work_and_a_users_file_are_kept_while_the_rest_is_written(cli
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [(["file"], "not a writable folder"), (["new", "--lab", "lab/?a=1"], "no query")]
+    ("arguments", "cause"),
+    [
+        (["file"], "not a writable folder"),
+        (["new", "--lab", "lab/?a=1"], "no query"),
+        (["new", "--lab", "localhost:7000"], "begin it with http://"),
+    ],
 )
 def test_a_bad_folder_or_address_is_refused_with_nothing_written(arguments, cause, cli, tmp_path):
     (tmp_path / "file").write_text("mine")

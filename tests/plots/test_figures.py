@@ -1,4 +1,5 @@
 import matplotlib as mpl
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -79,3 +80,32 @@ def test_a_worst_case_with_a_proximal_step_is_named_as_on_a_wider_class():
     ax = cm.worst_case(cm.GradientDescent(1.0), steps=1).plot()
     cm.worst_case(cm.FISTA(1.0), steps=1).plot(ax)
     assert labels(ax) == ["GradientDescent", "FISTA, nonsmooth term"]
+
+
+@pytest.mark.parametrize("kind", ["bode", "nyquist"])
+def test_one_frequency_response_says_when_its_loop_is_unstable(kind):
+    # With one step of delay, heavy ball is stable for sλ < 1 − β.
+    loops = [cm.feedback_loop(cm.HeavyBall(step, 0.9), delay=1) for step in (0.09, 0.11)]
+    assert ["unstable" in loop.frequency_response().plot(kind=kind).get_title() for loop in loops] == [False, True]
+
+
+def test_the_diagram_calls_its_output_the_query_point_only_if_the_rule_looks_ahead():
+    for kind, output in ((cm.HeavyBall, {"x"}), (cm.Nesterov, {"y"})):
+        assert {text.get_text() for text in cm.cascade(kind(0.1, 0.8)).plot().texts} & {"x", "y"} == output
+
+
+def test_a_curve_of_rates_marks_the_limit_and_is_filled_by_the_stable_ones():
+    steps = np.linspace(0.1, 2.1, 21)
+    ax = cm.sweep(cm.GradientDescent, cm.Quadratic([0.04, 2]), step_size=steps).plot()
+    assert "stability limit" in labels(ax)
+    assert 0.95 < ax.get_ylim()[0] < 1 - 0.9 * 0.04 < 1 < ax.get_ylim()[1] < 1.05
+    cm.sweep(cm.GradientDescent, cm.Quadratic([1]), step_size=[0.5, 0.8]).plot(ax)
+    assert ax.get_ylim()[0] < 0.2
+
+
+def test_an_unknown_option_is_refused_with_those_that_there_are_and_opens_no_figure():
+    with pytest.raises(cm.InputError, match="no option 'color'; it takes kind, label"):
+        cm.feedback_loop(cm.HeavyBall(0.1, 0.8)).frequency_response().plot(color="red")
+    with pytest.raises(cm.InputError, match="no option 'kind'; it takes none"):
+        cm.cascade(cm.HeavyBall(0.1, 0.8)).plot(kind="step")
+    assert not plt.get_fignums()

@@ -39,6 +39,13 @@ def test_a_users_figure_keeps_its_size_and_each_colour_bar_stays_by_its_own_pane
         assert 0 < ax.child_axes[0].bbox.x0 - ax.bbox.x1 < 0.1 * ax.bbox.width
 
 
+def test_on_a_slide_an_oscillators_three_panels_each_have_room():
+    with plt.style.context(SLIDES):
+        figure = cm.continuous(cm.Nesterov(0.1, 0.8), 2.0).plot().figure
+        assert flaws(figure) == []
+        assert min(ax.bbox.height for ax in figure.axes) > 0.25 * figure.bbox.height
+
+
 @pytest.mark.parametrize("size", [10, 20])
 def test_an_unstable_report_is_legible(size):
     with plt.rc_context({"font.size": size}):
