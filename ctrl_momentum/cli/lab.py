@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctrl_momentum.lab.given import Given
 
 _FILE_OPTIONS = ("data", "hessian", "jacobian")
+_LOOPBACK = "127.0.0.1"
 
 
 def lab(
@@ -29,7 +30,7 @@ def lab(
             "Serve on this name or address of the machine, to anyone who can reach it. [default: loopback]",
             metavar="NAME",
         ),
-    ] = "127.0.0.1",
+    ] = _LOOPBACK,
     export: Annotated[Path | None, option("Write a static site, with any data given, and stop.", metavar="DIR")] = None,
     runtime: Annotated[
         Path | None, option("Pyodide's files and NumPy's wheel, for a site that needs no CDN.", metavar="DIR")
@@ -56,8 +57,12 @@ def lab(
         return
     from ctrl_momentum.lab.server import serve
 
-    def ready(url: str) -> None:
-        show_verbatim("\n".join([*notes, f"The lab is at {url} (Ctrl-C stops it)"]))
+    def ready(url: str, address: str) -> None:
+        lines = [*notes, f"The lab is at {url} (Ctrl-C stops it)"]
+        # Many systems give the machine's own name a loopback address.
+        if host != _LOOPBACK and address.startswith("127."):
+            lines.append(f"Only this machine can reach {address}. For an audience, give --host its network address.")
+        show_verbatim("\n".join(lines))
 
     serve(_following_edits(first, chosen), host, port, not no_browser, ready)
 

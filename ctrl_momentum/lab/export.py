@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import re
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -24,6 +25,8 @@ CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full/"
 _RUNTIME_FILES = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "pyodide-lock.json", "python_stdlib.zip")
 # These parts of the package cannot run in a browser, and nothing there imports them.
 _LEFT_OUT = ("cli", "plots", "reports")
+# NumPy's tests, type stubs and files for compilers, which are half of what each visitor would fetch and unpack.
+_NEVER_RUN = re.compile(r"/(tests|f2py|include|_examples)/|_tests\.cpython|\.(pyi|pxd|a)$")
 
 
 def export(folder: Path, lab: Lab | None = None, runtime: Path | None = None) -> None:
@@ -33,7 +36,8 @@ def export(folder: Path, lab: Lab | None = None, runtime: Path | None = None) ->
     site: dict[str, Any] = {"runtime": CDN, "numpy": "numpy", "example": EXAMPLE, "presets": list(PRESETS)}
     if runtime is not None:
         wheel = _numpy_wheel(runtime)
-        contents |= {f"runtime/{name}": (runtime / name).read_bytes() for name in (*_RUNTIME_FILES, wheel)}
+        contents |= {f"runtime/{name}": (runtime / name).read_bytes() for name in _RUNTIME_FILES}
+        contents[f"runtime/{wheel}"] = _slimmed(runtime / wheel)
         site |= {"runtime": "runtime/", "numpy": f"runtime/{wheel}"}
     offered: dict[str, Any] = {}
     packed = _package_files()
@@ -72,6 +76,14 @@ def _numpy_wheel(runtime: Path) -> str:
             f"--platform {platform} --python-version {python} --dest {runtime}"
         )
     return wheels[-1].name
+
+
+def _slimmed(wheel: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            return _zipped({name: archive.read(name) for name in archive.namelist() if not _NEVER_RUN.search(name)})
+    except zipfile.BadZipFile:
+        raise cm.InputError(f"{wheel} is damaged; download it again") from None
 
 
 def _portable(given: Given) -> Given:

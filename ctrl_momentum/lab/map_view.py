@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -76,6 +77,16 @@ def clicked(study: Study, point: complex) -> Settings:
     return settings.changed(step_size=float(f"{point.real:.4g}"), beta=beta)
 
 
+def _slowest_rates(method: cm.Method, curvatures: Any, delay: int, steps: Any) -> Any:
+    """A step that is unstable at one curvature is not tried at the next, so the greatest comes first."""
+    rates = np.zeros(len(steps))
+    for curvature in curvatures[::-1]:
+        if (stable := rates < 1).any():
+            swept = cm.pole_map(method, curvature, delay, **{str(method.step_name()): steps[stable]})
+            rates[stable] = np.maximum(rates[stable], swept.rates)
+    return rates
+
+
 @functools.lru_cache(64)
 def _bands(rule: Rule, extra: float, scene: Scene, delay: int, batch_size: int | None, box: Box) -> list[Mark]:
     """A filled path for each band, made of one rectangle for each stretch of a row."""
@@ -91,8 +102,7 @@ def _bands(rule: Rule, extra: float, scene: Scene, delay: int, batch_size: int |
     limits = 0.1 ** (1 / np.array([*_BANDS, np.inf]))
     for row in range(rows):
         tuned = method.replace(**{momentum: 1 - (row + 0.5) / rows}) if momentum else method
-        swept = {str(method.step_name()): steps}
-        rates = np.max([cm.pole_map(tuned, curvature, delay, **swept).rates for curvature in curvatures], axis=0)
+        rates = _slowest_rates(tuned, curvatures, delay, steps)
         if batch_size:
             with contextlib.suppress(cm.NoMinimizerError):
                 rates[steps >= cm.noise_model(tuned, scene.problem, batch_size, delay=delay).max_step_size] = np.inf

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ _SPLIT = 1e-6
 _SNAP, _FIRM_SNAP = 0.03, 0.15
 # These halvings find the edge of what can be reached to about a pixel.
 _HALVINGS = 7
-_LOCUS = np.linspace(0, 1.15, 50) ** 2
+# The root locus is drawn at this many curvatures, or at fewer where each gives many poles.
+_LOCUS_CURVATURES, _MOST_LOCUS_DOTS = 50, 240
 
 
 class Handle(NamedTuple):
@@ -65,7 +67,9 @@ def poles(study: Study) -> View:
     view = View(title, BOX, [*_guides()], handles=grips, action="drag" * bool(grips), shape="square")
     if steep := study.loops.get("steep"):
         if steep.is_single:
-            locus = cm.pole_map(steep.method, steep.curvature * _LOCUS, steep.delay).poles.ravel()
+            count = min(_LOCUS_CURVATURES, math.ceil(_MOST_LOCUS_DOTS / len(steep.poles)))
+            curvatures = steep.curvature * np.linspace(0, 1.15, count) ** 2
+            locus = cm.pole_map(steep.method, curvatures, steep.delay).poles.ravel()
             view.backdrop.append(BOX.dots(locus.real, locus.imag, "locus"))
             view.key.append(("dots locus", "root locus"))
         if len(zeros := steep.zeros):

@@ -25,8 +25,8 @@ from ctrl_momentum.lab.page_files import page_files
 from ctrl_momentum.lab.slow_lane import SlowLane
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-# A request holds a link and an event, which come to a few hundred bytes.
-_LONGEST_REQUEST = 65_536
+# A request holds a link and an event. This is twice the longest address at which Tornado serves the page.
+_LONGEST_REQUEST = 2**17
 # A saved rule is on the page before its author has changed windows.
 _WATCH_MS = 250
 # The connection of a device that has left the room is closed after about this many seconds.
@@ -105,8 +105,10 @@ class _Frames(_Guarded, websocket.WebSocketHandler):
             self.write_message(text).add_done_callback(asyncio.Future.exception)
 
 
-def serve(current_lab: Callable[[], Lab], host: str, port: int, browse: bool, ready: Callable[[str], None]) -> None:
-    """Run until interrupted. `ready` is told the URL once the lab answers there."""
+def serve(
+    current_lab: Callable[[], Lab], host: str, port: int, browse: bool, ready: Callable[[str, str], None]
+) -> None:
+    """Run until interrupted. `ready` is told the URL, and the address behind it, once the lab answers there."""
     with (
         _listening(host, port) as listener,
         contextlib.closing(asyncio.new_event_loop()) as loop,
@@ -114,8 +116,8 @@ def serve(current_lab: Callable[[], Lab], host: str, port: int, browse: bool, re
         contextlib.suppress(KeyboardInterrupt),
     ):
         listener.setblocking(False)
-        port = listener.getsockname()[1]
-        names = [host.lower(), *["127.0.0.1", "localhost"] * (host.lower() in ("127.0.0.1", "localhost"))]
+        address, port = listener.getsockname()
+        names = [host.lower(), address, *["localhost"] * (address == "127.0.0.1")]
         shared = _Shared(current_lab, [name if port == 80 else f"{name}:{port}" for name in names], slow_lane)
         application = web.Application(
             [("/frames", _Frames, {"shared": shared}), ("/(.*)", _Files, {"shared": shared})],
@@ -125,7 +127,7 @@ def serve(current_lab: Callable[[], Lab], host: str, port: int, browse: bool, re
         )
         loop.call_soon(lambda: httpserver.HTTPServer(application, max_body_size=_LONGEST_REQUEST).add_socket(listener))
         _warm_up(current_lab())
-        ready(url := f"http://{host}:{port}/")
+        ready(url := f"http://{host}:{port}/", address)
         if browse:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         # Under asyncio.run, Ctrl-C would not reach an endless loop in the user's rule.
@@ -143,7 +145,7 @@ def _listening(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise cm.InputError(f"port {port} is in use; stop what holds it, or pass another with --port") from None
-        raise cm.InputError(f"cannot listen on {host}:{port}: {error.strerror}; {advice}") from None
+        raise cm.InputError(f"cannot listen on {host!r}, port {port}: {error.strerror}; {advice}") from None
 
 
 def _warm_up(lab: Lab) -> None:

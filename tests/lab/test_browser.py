@@ -240,7 +240,7 @@ def test_the_views_follow_a_saved_rule_and_a_restart_of_the_server_loses_nothing
 
     save(1, time=1)
     with running_lab(*arguments, cwd=tmp_path) as url:
-        tab = Tab(chromium, url)
+        tab = Tab(chromium, url.replace("localhost", "127.0.0.1"))
         copied = states.by_the_script(tab.page.evaluate(ALL_THAT_IS_SHOWN)["script"])
         assert (urlsplit(url).hostname, tab.readings()["Local rate"], copied.predicted_rate) == (
             "localhost",
@@ -364,8 +364,13 @@ def test_the_widget_shows_the_users_method_and_keeps_its_state_in_the_kernel(chr
         (await import(code)).default.render({{ model, el: document.body }})""",
     )
     tab.settle(after=0)
+    tab.page.evaluate("window.commands = []; addEventListener('keydown', (press) => commands.push(press.key))")
     with tab.changing() as page:
         page.press("[name=beta]", "ArrowLeft")
     assert_shows(tab, cm.TorchSGD(0.5, 0.895))
+    # A notebook cuts the cell on an x, and saves on Ctrl-S.
+    for key in "x", "Control+s":
+        page.press("[name=method]", key)
+    assert page.evaluate("commands") == ["Control", "s"]
     assert ("beta=0.895" in widget.query, tab.errors) == (True, [])
     tab.close()

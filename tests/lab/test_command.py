@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import http.client
+import io
 import json
 import socket
 import sys
+import zipfile
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -14,7 +16,7 @@ from tornado.httpclient import HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
 import ctrl_momentum as cm
-from ctrl_momentum.lab import slow_lane
+from ctrl_momentum.lab import export, slow_lane
 from tests.lab import states
 from tests.lab.conftest import DATA_NAME
 from tests.processes import run_python
@@ -127,3 +129,11 @@ def test_an_export_replaces_no_file_of_the_users_and_names_what_a_runtime_lacks(
     assert (status, "index.html exists" in err, (tmp_path / "index.html").read_text()) == (2, True, "mine")
     status, _, err = cli("lab", "--export", tmp_path / "site", "--runtime", tmp_path)
     assert (status, "has no pyodide.mjs" in err) == (2, True)
+
+
+def test_a_copied_wheel_keeps_what_runs_and_its_licence(tmp_path):
+    kept = ["numpy/testing/__init__.py", "numpy/linalg/_umath_linalg.cpython-314.so", "numpy-2.dist-info/LICENSE.txt"]
+    with zipfile.ZipFile(wheel := tmp_path / "numpy.whl", "w") as archive:
+        for name in *kept, "numpy/lib/tests/test_io.py", "numpy/__init__.pyi":
+            archive.writestr(name, name)
+    assert zipfile.ZipFile(io.BytesIO(export._slimmed(wheel))).namelist() == kept

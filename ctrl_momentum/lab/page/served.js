@@ -5,8 +5,6 @@ import { mount } from "./app.js";
 import { createCalls } from "./calls.js";
 
 const RETRY_MS = 400;
-// The code with which a server closes a WebSocket on too long a message.
-const TOO_LONG = 1009;
 const usualStatus = linkedCode() ? "This link holds a rule's code, which only an exported lab runs." : "";
 let socket;
 
@@ -26,11 +24,7 @@ function connect() {
     lab.refresh();
   });
   socket.addEventListener("message", ({ data }) => calls.receive(data).saved && lab.refresh());
-  socket.addEventListener("close", ({ code }) => {
-    if (code === TOO_LONG) {
-      calls.giveUp("The link is too long.");
-      return;
-    }
+  socket.addEventListener("close", () => {
     lab.setStatus("The server does not answer. The page goes on as soon as it is back.");
     setTimeout(connect, RETRY_MS);
   });

@@ -3,8 +3,17 @@
 import { mount } from "./app.js";
 import { createCalls } from "./calls.js";
 
+// A kernel answers only between cells.
+const PATIENCE_MS = 2000;
+
 function render({ model, el }) {
-  const calls = createCalls((text) => model.send(text));
+  const calls = createCalls((text) => {
+    try {
+      model.send(text);
+    } catch {
+      throw new Error("The kernel has stopped; run this cell again.");
+    }
+  });
   let known = model.get("query");
 
   function remember(query) {
@@ -13,9 +22,22 @@ function render({ model, el }) {
     model.save_changes();
   }
 
-  // JupyterLab would take the arrow keys for itself.
-  el.addEventListener("keydown", (press) => press.key.startsWith("Arrow") && press.stopPropagation());
-  const lab = mount(el.appendChild(document.createElement("div")), { query: known, ask: calls.ask, remember });
+  async function ask(request) {
+    const warn = () => lab.setStatus("The kernel is busy. The page goes on as soon as it is free.");
+    const timer = request.complete ? undefined : setTimeout(warn, PATIENCE_MS);
+    try {
+      return await calls.ask(request);
+    } finally {
+      clearTimeout(timer);
+      lab.setStatus("");
+    }
+  }
+
+  // JupyterLab would take arrows and letters for its own commands, which add and delete cells.
+  el.addEventListener("keydown", (press) => {
+    if (!(press.ctrlKey || press.metaKey || press.key === "Enter")) press.stopPropagation();
+  });
+  const lab = mount(el.appendChild(document.createElement("div")), { query: known, ask, remember });
   model.on("msg:custom", calls.receive);
   model.on("change:query", () => {
     if (model.get("query") === known) return;
