@@ -80,9 +80,9 @@ class Tape:
         symbols = list(map(self.symbol, operands))
         if shape is None:
             shape = max([symbol.extent for symbol in symbols], default=(self.size,))
-        return self._add(Node(operation, tuple([symbol.place for symbol in symbols]), number), shape, is_truth)
+        return self.add(Node(operation, tuple([symbol.place for symbol in symbols]), number), shape, is_truth)
 
-    def _add(self, node: Node, extent: tuple[int, ...], is_truth: bool) -> "Symbol":
+    def add(self, node: Node, extent: tuple[int, ...], is_truth: bool) -> "Symbol":
         if len(self.nodes) > _MOST_NODES:
             raise Untraceable("too many operations")
         return Symbol(self, self.nodes.setdefault(node, len(self.nodes)), extent, is_truth)
@@ -103,7 +103,7 @@ class Tape:
             self.tables.append(values.astype(float, copy=self.copies))
         # A parameter's last axis has length 1, but in a single run it is a number.
         shape = () if values.shape[-1:] == (1,) else values.shape[-1:]
-        return self._add(Node(Special.TABLE, (), number), shape, values.dtype.kind == "b")
+        return self.add(Node(Special.TABLE, (), number), shape, values.dtype.kind == "b")
 
     def vector(self, value: Any) -> "Symbol":
         """The symbol for a point."""
@@ -139,6 +139,7 @@ class Tape:
 _TRUTHS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal, np.isnan, np.isfinite}
 _TRUTHS |= {np.isinf, np.signbit, np.logical_and, np.logical_or, np.logical_xor, np.logical_not}
 _ON_TRUTHS_ALONE = {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert}
+_AMONG_TRUTHS: dict[np.ufunc, np.ufunc] = {np.add: np.logical_or, np.multiply: np.logical_and}
 _POWERS: dict[float, Callable[[Any], Any]] = {
     -1: np.reciprocal,
     -0.5: lambda a: 1 / np.sqrt(a),
@@ -150,6 +151,19 @@ _POWERS: dict[float, Callable[[Any], Any]] = {
 }
 
 
+def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., "Symbol"]:
+    """The commonest operations skip NumPy's dispatch, which would be most of the time of a trace."""
+
+    def apply(self: "Symbol", operand: Any) -> "Symbol":
+        other = self.tape.symbol(operand)
+        if self.is_truth and other.is_truth:
+            return self._apply(ufunc, (self, other))
+        places = (other.place, self.place) if is_reflected else (self.place, other.place)
+        return self.tape.add(Node(ufunc, places), max(self.extent, other.extent), False)
+
+    return apply
+
+
 class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
     """One run's vector, or a number that was reduced from one. Whatever else an array can do raises an error."""
 
@@ -157,6 +171,10 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, tape: Tape, place: int, extent: tuple[int, ...], is_truth: bool) -> None:
         self.tape, self.place, self.extent, self.is_truth = tape, place, extent, is_truth
+
+    __add__, __radd__ = _operator(np.add), _operator(np.add, is_reflected=True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, is_reflected=True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, is_reflected=True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *operands: Any, out: Any = None, **options: Any) -> Any:
         if how != "__call__" or options or ufunc.nout > 1:
@@ -174,8 +192,10 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         if ufunc is np.matmul:
             return _dot(*operands)
         symbols = list(map(self.tape.symbol, operands))
-        on_truths, gives_truth = symbols[0].is_truth and symbols[-1].is_truth, ufunc in _TRUTHS
-        # Among truths, + means "or"; and among numbers, & and ~ work on the bits.
+        on_truths = symbols[0].is_truth and symbols[-1].is_truth
+        ufunc = _AMONG_TRUTHS.get(ufunc, ufunc) if on_truths else ufunc
+        gives_truth = ufunc in _TRUTHS
+        # Among numbers, & and ~ work on the bits.
         if ufunc.signature or not (gives_truth or on_truths == (ufunc in _ON_TRUTHS_ALONE)):
             raise Untraceable(ufunc.__name__)
         return self.tape.record(ufunc, *symbols, is_truth=on_truths or gives_truth)

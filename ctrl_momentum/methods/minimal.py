@@ -5,7 +5,7 @@ to a call. This is Kalman's decomposition, with a pair of subspaces for each ste
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -48,10 +48,30 @@ def minimal(method: Method) -> Minimal:
     poles as β passes through 0.
     """
     traced = trace_all(method, exact=True)
-    cycle, identity = [rule.blocks for rule in traced.cycle], _fractions(np.eye(len(method.states)))
-    whole = Minimal(traced.cycle, identity, identity, np.empty(0))
     # What the early steps of a time-varying rule excite is not known, so it may be anything.
-    excited = _excited(_starts(method, traced) if method.period else identity, traced)
+    starts = _starts(method, traced) if method.period else _fractions(np.eye(len(method.states)))
+    steps = [
+        (*rule.matrix.flat, *((port.kind, port.length) for port in rule.ports)) for rule in traced.first + traced.cycle
+    ]
+    return _reduction(_Question((tuple(method.states), len(traced.first), *steps, tuple(starts.flat)), traced, starts))
+
+
+@dataclass(frozen=True)
+class _Question:
+    """Equal for rules with the same exact matrices and starts, since a user's rule may change under one name."""
+
+    key: tuple[Any, ...]
+    traced: Traced = field(compare=False)
+    starts: Array = field(compare=False)
+
+
+# One analysis asks several times, and with thirty states each answer takes seconds.
+@functools.lru_cache(maxsize=8)
+def _reduction(question: _Question) -> Minimal:
+    traced, states = question.traced, question.traced.cycle[0].states
+    cycle, identity = [rule.blocks for rule in traced.cycle], _fractions(np.eye(len(states)))
+    whole = Minimal(traced.cycle, identity, identity, np.empty(0))
+    excited = _excited(question.starts, traced)
     if not all(basis[:, 0].any() for basis in excited):
         # The iterate is 0 whatever happens, so no smaller rule has it as a state.
         return whole
@@ -69,7 +89,7 @@ def minimal(method: Method) -> Minimal:
     hidden = _quotient(_characteristic(cycle), _characteristic(shown))
     if len(hidden) == 1 and every_call_matters:
         return whole
-    names = tuple(method.states[i] for i in _pivots(max(from_full, key=lambda matrix: len(_pivots(matrix)))))
+    names = tuple(states[i] for i in _pivots(max(from_full, key=lambda matrix: len(_pivots(matrix)))))
     phases = [rule.with_blocks(names, blocks) for rule, blocks in zip(traced.cycle, shown, strict=True)]
     return Minimal(phases, from_full[0], to_full[0], np.roots(np.array(hidden, dtype=float)))
 

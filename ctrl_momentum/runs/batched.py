@@ -9,7 +9,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method, State, grid_parameters, unchecked
 from ctrl_momentum.runs.driver import Driver
-from ctrl_momentum.runs.run import CHECK_EVERY, TINY, Goal, distance, divergence_limit, run_scale
+from ctrl_momentum.runs.run import CHECK_EVERY, Goal, distance, divergence_limit, flushed_below, run_scale
 from ctrl_momentum.runs.source import Answers, GradientSource
 
 # With fewer unknowns than this, NumPy's inner loops should run along the cells.
@@ -90,8 +90,9 @@ class _Batch:
             self.values[cells[sound & ~live]] = distance(x[sound & ~live] - goal.target)
         self.cells = cells[live]
         if self.grid:
+            tiny = flushed_below(self.method, self.source)
             self.driver.state = tuple(
-                self.layout(np.where(np.abs(part[live]) > TINY, part[live], 0.0)) for part in state
+                self.layout(np.where(np.abs(part[live]) <= tiny, 0.0, part[live])) for part in state
             )
         if self.grid and not live.all():
             self.answers.keep(live)

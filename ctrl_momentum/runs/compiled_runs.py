@@ -17,7 +17,7 @@ from ctrl_momentum.compiled.tape import Special, Untraceable
 from ctrl_momentum.methods.base import Method, State
 from ctrl_momentum.runs.feed import Feed
 from ctrl_momentum.runs.recording import Record
-from ctrl_momentum.runs.run import CHECK_EVERY, GREATEST_SCALE, GROWTH_LIMIT, TINY, Goal, Run, run_scale
+from ctrl_momentum.runs.run import CHECK_EVERY, GREATEST_SCALE, GROWTH_LIMIT, Goal, Run, flushed_below, run_scale
 from ctrl_momentum.runs.source import GradientSource
 from ctrl_momentum.runs.taping import Taping
 
@@ -75,8 +75,8 @@ def _launch(
     source.problem.check_method(method)
     _require_kernel(method, source, start)
     problem, x0 = source.problem.smooth, start[0]
-    scale = run_scale(source, x0, steps)
-    task = Task(len(x0), steps, source.delay, CHECK_EVERY, scale, GREATEST_SCALE, GROWTH_LIMIT, TINY, **wanted)
+    scale, tiny = run_scale(source, x0, steps), flushed_below(method, source)
+    task = Task(len(x0), steps, source.delay, CHECK_EVERY, scale, GREATEST_SCALE, GROWTH_LIMIT, tiny, **wanted)
     assert problem.gradient_form is not None
     return Launch(
         grid, start, task, problem.gradient_form, problem.batch_form if source.batch_size else None, kept, repeats

@@ -18,8 +18,8 @@ GROWTH_LIMIT = 1e10
 GREATEST_SCALE = 1e290
 #: Divergence is looked for after each this many steps, and at the end.
 CHECK_EVERY = 32
-#: Batched runs flush values this small to zero, to stay clear of slow denormal numbers.
-TINY = 1e-250
+# Batched runs flush values this small to zero, to stay clear of slow denormal numbers.
+_TINY = 1e-250
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,12 @@ class Goal:
     @cached_property
     def _settled(self) -> float:
         """Only round-off is left there."""
-        return min(1e-14 * np.abs(self.target).max() + TINY, 1e-10 * np.abs(self.x0 - self.target).max())
+        return min(1e-14 * np.abs(self.target).max() + _TINY, 1e-10 * np.abs(self.x0 - self.target).max())
+
+
+def flushed_below(method: Method, source: GradientSource) -> float:
+    """The size of state that counts as zero. None does where the rule changes with time, since it may yet grow."""
+    return _TINY if method.period and source.schedule is None else 0.0
 
 
 def run_scale(source: GradientSource, x0: Array, steps: int) -> float:
@@ -125,8 +130,13 @@ class Run(Result):
     @property
     def gradient_norms(self) -> Array:
         """The length of the exact gradient at each kept iterate; with a nonsmooth term, of its proximal form."""
+        problem, points = self.problem, self.x
+        if self.source.drift is not None:
+            offset = self.source.offset(len(self.final))
+            points = np.array([x - offset(k) for k, x in zip(self.kept_steps, self.x, strict=True)])
         with np.errstate(all="ignore"):
-            return np.array([distance(self.problem.stationarity(x)) for x in self.x])
+            slopes = map(problem.smooth.gradients, points)
+            return np.array([distance(problem.stationarity_given(*pair)) for pair in zip(self.x, slopes, strict=True)])
 
     @property
     def values(self) -> Array:

@@ -66,7 +66,7 @@ def sweep(
         Predicted, and the worst over the curvatures: "rate", "gain_margin", "phase_margin", "delay_margin",
         "overshoot", "settling_steps", "noise_variance". Actual: "final_error", the distance to the minimiser after
         `steps`, and "steps_to_tolerance", the updates made before the gradient at the query point first has a
-        norm of at most `tol`. Both are infinite for a run that diverges.
+        norm of at most `tol`, at which the run ends. Both are infinite for a run that diverges before its end.
     settings
         The method's parameters, and `curvature` (a factor on the Hessian), `delay`, `noise`, `batch_size` and
         `seed` (0 by default). The other `Conditions` are taken too, but not swept. Under a schedule, a predicted

@@ -49,7 +49,7 @@ def in_driver(compute):
 
 @dataclass(frozen=True)
 class Dense(Tabled):
-    """Keeps its zero weights as terms, so that rules of one size share a pattern and are compiled once."""
+    """Keeps its zero weights as terms, so that rules of one size share their tape and are compiled once."""
 
     def update(self, state, gradient, k):
         signals, table = list(state), self.tables[k]
@@ -63,9 +63,9 @@ class Dense(Tabled):
 
 
 def padded(method):
-    """The same rule over two periods, with spare states at zero. That leaves a pattern for each number of calls."""
+    """The same rule with a period of at least 2 and spare states at zero, so that few kernels serve all rules."""
     spare = MOST_STATES - method.order
-    tables = np.pad(method.tables * 2, [(0, 0), (0, spare), (0, 0)])
+    tables = np.pad(method.tables * (2 if method.period == 1 else 1), [(0, 0), (0, spare), (0, 0)])
     tables = np.insert(tables, [method.order] * spare, 0.0, axis=2)
     return Dense(method.step_size, tuple(tuple(map(tuple, table)) for table in tables.tolist()), MOST_STATES)
 
@@ -109,7 +109,7 @@ def assert_follows_the_plain_loop(outcome, rule):
     assert outcome["steps_to_tolerance"][-1] == (np.argmax(within) if within.any() else math.inf)
 
 
-WITHOUT_NUMBA = """
+WITHOUT_LLVM = """
 import pickle, sys
 import pytest
 from tests.core.test_kernel import SEEDS, compile_every_run, draw, outcome_of
@@ -120,31 +120,31 @@ pickle.dump([outcome_of(rule, rule.method) for rule in map(draw, SEEDS)], sys.st
 
 
 @pytest.fixture(scope="module")
-def without_numba():
-    """Each random rule's outcome, as it is drawn and with no padding, where numba cannot be imported."""
-    status, out, err = run_python("-c", with_imports_refused("package in ('numba', 'llvmlite')") + WITHOUT_NUMBA)
+def without_llvm():
+    """Each random rule's outcome, as it is drawn and with no padding, where LLVM cannot be imported."""
+    status, out, err = run_python("-c", with_imports_refused("package in ('numba', 'llvmlite')") + WITHOUT_LLVM)
     assert status == 0, err.decode()
     return pickle.loads(out)
 
 
-def test_without_numba_random_rules_follow_the_plain_loop(without_numba):
-    for seed, outcome in zip(SEEDS, without_numba, strict=True):
+def test_without_llvm_random_rules_follow_the_plain_loop(without_llvm):
+    for seed, outcome in zip(SEEDS, without_llvm, strict=True):
         assert_follows_the_plain_loop(outcome, draw(seed))
 
 
-def test_the_rules_cover_every_kind_and_every_ending(without_numba):
+def test_the_rules_cover_every_kind_and_every_ending(without_llvm):
     rules = [draw(seed) for seed in SEEDS]
     assert {(rule.calls, rule.period) for rule in rules} == set(product((1, 2, 3), (1, 2, 3, 4)))
     assert {(rule.calls, rule.delay) for rule in rules} == set(product((1, 2, 3), (0, 1, 2, 3)))
     assert {(rule.calls, rule.method.order - rule.order) for rule in rules} == set(product((1, 2, 3), (0, 1, 2)))
-    assert {outcome["diverged"] for outcome in without_numba} == {False, True}
-    assert {math.isfinite(outcome["steps_to_tolerance"][-1]) for outcome in without_numba} == {False, True}
+    assert {outcome["diverged"] for outcome in without_llvm} == {False, True}
+    assert {math.isfinite(outcome["steps_to_tolerance"][-1]) for outcome in without_llvm} == {False, True}
 
 
 @pytest.mark.parametrize("calls", [1, 2, 3])
-def test_in_the_kernel_random_rules_follow_the_plain_loop_and_the_driver(calls, without_numba):
+def test_in_the_kernel_random_rules_follow_the_plain_loop_and_the_driver(calls, without_llvm):
     for seed in (seed for seed in SEEDS if draw(seed).calls == calls):
-        rule, driven = draw(seed), without_numba[seed]
+        rule, driven = draw(seed), without_llvm[seed]
         outcome = in_kernel(lambda rule=rule: outcome_of(rule, padded(rule.method)))
         assert_follows_the_plain_loop(outcome, rule)
         close = {"rel": 1e-7, "abs": 1e-12 * np.abs(driven["x"]).max()}

@@ -102,3 +102,8 @@ def test_a_large_sparse_run_needs_only_a_few_vectors():
 def test_bad_input_is_named(options, message):
     with pytest.raises(cm.InputError, match=message):
         cm.simulate(METHOD, BOWL, **options)
+
+
+def test_gradient_norms_are_taken_where_the_minimiser_has_drifted_to():
+    run = cm.simulate(cm.GradientDescent(0.25), cm.Quadratic([2.0]), x0=[0.0], drift=0.01, steps=3)
+    assert run.gradient_norms == pytest.approx([0.0, 0.02, 0.03, 0.035])

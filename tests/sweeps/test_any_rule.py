@@ -82,6 +82,15 @@ def test_every_condition_equals_simulate(in_kernel, name):
     assert set(np.isfinite(steps).ravel()) == {False, True}
 
 
+@pytest.mark.parametrize("worth_compiling", [0, math.inf])
+def test_an_error_that_shrinks_to_almost_nothing_can_grow_again_under_a_schedule(monkeypatch, worth_compiling):
+    monkeypatch.setattr(costs, "_WORTH_COMPILING", worth_compiling)
+    # The error is 2^−960 after the first stretch, and each step of the second doubles it.
+    schedule = cm.relative([1.0] * 960 + [6.0])
+    errors = cm.sweep(cm.GradientDescent, None, "final_error", step_size=[0.5, 0.5], steps=1921, schedule=schedule)
+    assert errors.values.tolist() == [2.0, 2.0]
+
+
 def test_logistic_batches_equal_simulate(in_kernel):
     assert_equals_simulate(cm.HeavyBall(1, 0.5), LOGISTIC, GENTLE, BOTH, batch_size=6)
 

@@ -54,6 +54,7 @@ def nested_branches(g, rule, k):
 COMPILED = {
     "where": lambda g, rule, k: np.where((g > 0.1) | ~(g > -0.2), np.sign(g) * 0.1, g),
     "a mask times a number": lambda g, rule, k: g * (abs(g) < 2) + 0.1 * (g >= 0) * g,
+    "a sum and a product of truths": lambda g, rule, k: g * ((g > 0) + (g > -1)) - 0.5 * g * ((g > 0) * (g < 1)),
     "powers": lambda g, rule, k: g * (1 + g**2) ** -0.5 + g**3 / (9 + g**4) + g * (2 + abs(g) ** 0.5) ** -1,
     "tanh and exp": lambda g, rule, k: np.tanh(g) * (1 + np.exp(-g * g)),
     "a weight for each coordinate": lambda g, rule, k: g * np.linspace(0.2, 1, 5) ** rule.beta,
@@ -92,7 +93,6 @@ DRIVEN = {
     "a matrix": lambda g, rule, k: (np.eye(5) + 0.1 * np.eye(5)[::-1]) @ g,
     "an index": lambda g, rule, k: g + 0.1 * g[::-1],
     "a float": lambda g, rule, k: g / (1 + float(np.linalg.norm(g))),
-    "a sum of truths": lambda g, rule, k: g * ((g > 0) + (g > -1)),
     "a loop": halved_until_short,
     "a median from step 40": lambda g, rule, k: g if k < 40 else g - 0.1 * np.median(g),
 }
