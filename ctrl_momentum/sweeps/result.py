@@ -26,14 +26,16 @@ FORMAT = 1
 class Best(Result):
     """The best cell: its `value`, its place on each axis, and the method with those `settings`.
 
-    `method` is None for a sweep loaded from a file.
+    `method` is None for a sweep loaded from a file. `works` is false if no cell is stable, or meets the tolerance, so
+    that this one is only the least bad.
     """
 
     value: float
     settings: dict[str, Any]
     index: tuple[int, ...]
     method: Any
-    shown = ("value", "settings", "method")
+    works: bool
+    shown = ("value", "works", "settings", "method")
 
 
 @result
@@ -65,7 +67,9 @@ class Sweep(Result):
         """The cell with the best value."""
         index = tuple(map(int, np.unravel_index(np.argmin(self.badness), self.values.shape)))
         settings = {name: plain(values[i]) for (name, values), i in zip(self.axes.items(), index, strict=True)}
-        return Best(float(self.values[index]), settings, index, self._method_at and self._method_at(index))
+        value = float(self.values[index])
+        works = {"rate": value < 1, "gain_margin": value > 1}.get(self.metric, self.badness[index] < np.inf)
+        return Best(value, settings, index, self._method_at and self._method_at(index), bool(works))
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas table with one row for each cell: a column for each axis, then the metric."""

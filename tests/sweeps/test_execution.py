@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
+from ctrl_momentum.sweeps.metrics import METRICS
 
 GRID = {"step_size": np.linspace(0.1, 4, 48), "beta": np.linspace(0, 0.95, 40)}
 PROBLEM = cm.Quadratic([0.1, 0.5, 1])
@@ -134,3 +135,10 @@ def test_results_survive_pickling():
     found, poles = pickle.loads(pickle.dumps((errors(), cm.pole_map(cm.HeavyBall, step_size=0.01, beta=[0, 0.9]))))
     assert found.best().method == errors().best().method
     assert poles.critical_values == pytest.approx([0.81])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_best_cell_works_only_if_some_cell_is_stable(metric):
+    # Descent on x²/2 is stable for steps under 2.
+    assert cm.sweep(cm.GradientDescent, None, metric, step_size=[0.5, 3.0]).best().works
+    assert not cm.sweep(cm.GradientDescent, None, metric, step_size=[2.5, 3.0]).best().works
