@@ -4,7 +4,9 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from ctrl_momentum.advice.case import Case
 from ctrl_momentum.comparison.api import compare_exact, compare_noisy, scheduled_steps, steps_to_show
@@ -24,6 +26,16 @@ if TYPE_CHECKING:
 _NOISY_RUNS = 100
 # With no model to set its length, a run is long enough to show a rate as slow as this.
 _ASSUMED_RATE = 0.99
+# The scatter of a run's last quarter is taken from about this many iterates.
+_SCATTER_SAMPLES = 100
+
+
+class Floor(NamedTuple):
+    """What noise leaves: a mean squared distance, a loss, and that loss's share of what there was to gain."""
+
+    distance: float = math.nan
+    loss: float = math.nan
+    share: float = math.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +96,19 @@ class Measurement:
     @property
     def floor(self) -> float:
         return self.ensemble.observed_floor if self.ensemble else math.nan
+
+    @cached_property
+    def scatter(self) -> Floor:
+        """The floor that one noisy run shows, by how its last quarter scatters about its own mean."""
+        case, run = self.case, self.run
+        if not (case.source.random and case.survey.has_minimizer and case.problem.has_value) or run.diverged:
+            return Floor()
+        late = (run.x - run.drifted)[3 * len(run.x) // 4 :]
+        late = late[:: max(len(late) // _SCATTER_SAMPLES, 1) | 1]
+        centre, start = late.mean(axis=0), case.survey.start
+        first, least, at_centre = case.problem.value(np.array([start, case.problem.minimizer_from(start), centre]))
+        loss = float(case.problem.value(late).mean() - at_centre)
+        return Floor(float(late.var(axis=0).sum()), loss, float(loss / (first - least + 1e-300)))
 
     @cached_property
     def swings_above_start(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ctrl_momentum.advice.case import Case
-from ctrl_momentum.advice.measurement import Measurement
+from ctrl_momentum.advice.measurement import Floor, Measurement
 from ctrl_momentum.advice.prediction import Prediction
 from ctrl_momentum.advice.safety import FLOOR_SHARE
 from ctrl_momentum.comparison.single_run import never_settles
@@ -55,6 +55,14 @@ class Verdict:
                 return "swung above its starting loss"
         ensemble = self.measurement.ensemble
         return "reached its floor" if ensemble and ensemble.reaches(self.prediction.floor) else "still moving"
+
+    @property
+    def floor(self) -> Floor:
+        """What the noise leaves: by the mean-square model or, for a rule that has none, in the real run."""
+        prediction = self.prediction
+        if self.case.has_own_model:
+            return Floor(prediction.floor, prediction.loss_floor, prediction.floor_share)
+        return self.measurement.scatter
 
     @property
     def _expected_rate(self) -> float:
@@ -115,7 +123,7 @@ class Verdict:
             return "unknown"
         if prediction.headroom < _EDGE_MARGIN and (case.has_own_model or isinstance(case.method, Preconditioned)):
             return "at the edge"
-        if prediction.floor_share > FLOOR_SHARE:
+        if self.floor.share > FLOOR_SHARE:
             return "noise-limited"
         if prediction.ringing:
             return "ringing"

@@ -77,8 +77,10 @@ def _verdict_and_cause(verdict: Verdict) -> str:
     pace = f"The distance falls tenfold every {_count(steps_per_digit(prediction.rate))} steps"
     if prediction.rate < _DEADBEAT:
         pace = "The run arrives within a few steps"
-    if 0 < prediction.floor < math.inf:
-        pace = f"{pace}, down to a floor of about {prediction.floor**0.5:.3g} that the noise leaves"
+    if case.source.random and not case.has_own_model:
+        pace = f"{pace} in the model without noise"
+    if 0 < verdict.floor.distance < math.inf:
+        pace = f"{pace}, down to a floor of about {verdict.floor.distance**0.5:.3g} that the noise leaves"
     if not case.survey.has_minimizer:
         pace = "No minimiser is known, so that holds near the start only"
     elif prediction.time_scope:
@@ -120,9 +122,9 @@ def _verdict_and_cause(verdict: Verdict) -> str:
             return f"At the edge: stable, but a step {100 * (prediction.headroom - 1):.2g} % larger {effect}. {pace}."
         case "noise-limited":
             return (
-                f"Noise-limited: the run stops improving about {prediction.floor**0.5:.3g} from the minimiser, "
-                f"where the loss is still {prediction.loss_floor:.3g} above its least. "
-                "A smaller step, less momentum or larger batches lower that floor."
+                f"Noise-limited: the run stops improving about {verdict.floor.distance**0.5:.3g} from the minimiser, "
+                f"where the loss is still {verdict.floor.loss:.3g} above its least. "
+                f"A smaller step{', less momentum' * case.has_own_model} or larger batches lower that floor."
             )
         case "ringing" if loop := prediction.ringing:
             cure = "A smaller step" if loop.period < _ZIGZAG_PERIOD or case.delay else "Less momentum"

@@ -218,8 +218,12 @@ class MethodOptions:
             if name not in kind.parameter_names():
                 known = ", ".join(kind.parameter_names()) or "none"
                 raise cm.InputError(f"{kind.__name__} has no parameter {name}; it has {known}")
-            if given.strip().lower() in ("true", "false"):
-                values[name] = given.strip().lower() == "true"
+            words = [word.strip() for word in given.lower().split(",")]
+            if set(words) <= {"true", "false"}:
+                switches = [word == "true" for word in words]
+                if len(switches) > 1 and read is one_number:
+                    raise cm.InputError(f"{name} is {given!r}; give true or false")
+                values[name] = switches if len(switches) > 1 else switches[0]
             else:
                 values[name] = tuple(numbers(name, given)) if kind.takes_tuple(name) else read(name, given)
                 if kind.__dataclass_fields__[name].type in (int, "int") and isinstance(values[name], float):

@@ -84,7 +84,9 @@ class EnsembleComparison(Result):
         """The mean-square rate and the floor, predicted and measured."""
         batches = self.model.source.batch_size
         scope = f"in mean square, batches of {batches}" if batches else "in mean square"
-        is_undecided = self._curves_agree and not (self.agrees or is_conclusive(self.predicted_rate, self.uncertainty))
+        is_undecided = self._curves_allow_agreement and not (
+            self.agrees or is_conclusive(self.predicted_rate, self.uncertainty)
+        )
         rate = self.predicted_rate, self.observed_rate, self.uncertainty, None if is_undecided else self.agrees
         floor = self.predicted_floor, self.observed_floor, self.floor_error
         is_at_floor = self.model.is_steady and self.model.stable and self.reaches(self.predicted_floor)
@@ -119,30 +121,41 @@ class EnsembleComparison(Result):
 
     @property
     def agrees(self) -> bool:
-        """Whether the prediction lies within the error bars in every quarter, and any predicted rate is shown."""
+        """Whether the prediction lies within the error bars in every quarter, and any predicted rate is shown.
+
+        Where an exact model grows without bound, rare runs carry the mean square, so the rate alone decides.
+        """
         if not self.model.is_steady:
             return self._curves_agree
-        return self._curves_agree and rates_agree(self.predicted_rate, self.observed_rate, self.uncertainty)
+        return self._curves_allow_agreement and rates_agree(self.predicted_rate, self.observed_rate, self.uncertainty)
+
+    @property
+    def _curves_allow_agreement(self) -> bool:
+        return self._curves_agree or (self.quadratic and self.model.is_steady and not self.model.stable)
 
     @property
     def reason(self) -> str:
         """Why the two agree or do not, in words."""
         if self.agrees and not self.model.is_steady:
             return "The runs follow the model within their error bars, step by step. No rate or floor is predicted."
+        if self.agrees and not self._curves_agree:
+            return (
+                "The runs grow at the predicted rate. Rare ones carry the mean square, so these few fall short of it."
+            )
         if self.agrees:
             settled = not self.model.stable or self.reaches(self.predicted_floor)
             return "The runs follow the model within their error bars." + (
                 "" if settled else " They have not reached the floor yet."
             )
+        rates = f"{self.observed_rate:.6g} ± {self.uncertainty:.2g} against the predicted {self.predicted_rate:.6g}"
         if self._curves_agree:
-            rates = f"{self.observed_rate:.6g} ± {self.uncertainty:.2g} against the predicted {self.predicted_rate:.6g}"
             if is_conclusive(self.predicted_rate, self.uncertainty):
                 return f"The distances agree, but the rates disagree: the runs show {rates}. Run more steps."
             return f"The distances agree, but the runs say too little of the rate: {rates}. Run more steps."
         if not self.quadratic:
             return "The runs leave the error bars: the model holds only near the minimiser, and they spread further."
         if self.model.is_steady and not self.model.stable:
-            return "The mean square grows without bound through rare bad stretches, which few runs meet."
+            return f"The mean square grows without bound through rare bad stretches, and the runs show {rates}."
         return "The runs leave the error bars. Near the step limit, rare large runs carry the mean square."
 
     @cached_property

@@ -1,5 +1,6 @@
 """The frozen-preconditioner linear model of Adam and RMSprop."""
 
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -25,14 +26,24 @@ class FrozenModel(Result):
     method: Method
     spectrum: Spectrum
     preconditioner: Array
-    rate: float
-    margins: Margins
-    max_step_size: float
+    delay: int
     label = (
         "frozen-preconditioner model: it holds only while the preconditioner stays put, and real training "
         "often hovers at its stability limit while the loss falls"
     )
     shown = ("label", "method", "spectrum", "rate", "margins", "max_step_size")
+
+    @cached_property
+    def rate(self) -> float:
+        return local_rate(self.method, self.spectrum, self.delay)
+
+    @cached_property
+    def margins(self) -> Margins:
+        return worst_margins(self.method, self.spectrum, self.delay)
+
+    @cached_property
+    def max_step_size(self) -> float:
+        return stable_step_limit(self.method, self.spectrum, self.delay)
 
 
 def preconditioned(product: Product, preconditioner: Array, decay: float | Array) -> Product:
@@ -59,6 +70,4 @@ def frozen_model(run: Run) -> FrozenModel:
         spectrum = dense_spectrum(symmetric_matrix(product, size), problem.flatness)
     else:
         spectrum = extreme_spectrum(product, size, problem.precision)
-    linear, delay = method.frozen(), run.source.delay
-    rate, margins = local_rate(linear, spectrum, delay), worst_margins(linear, spectrum, delay)
-    return FrozenModel(linear, spectrum, divisor, rate, margins, stable_step_limit(linear, spectrum, delay))
+    return FrozenModel(method.frozen(), spectrum, divisor, run.source.delay)

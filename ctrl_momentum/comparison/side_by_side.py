@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 # A pole this small is gone in a step or two, and has no angle to speak of.
 _LEAST_POLE = 1e-3
+# Round-off splits even a fourfold real pole by less than this angle.
+_SPLIT_ANGLE = 1e-2
 # Overshoot is judged against itself or, if it is smaller, against the settling band, in percent.
 _LEAST_OVERSHOOT = 2.0
 # Curvatures from the Hessian and from the gradient that differ by this share explain a disagreement.
@@ -141,7 +143,8 @@ class SideBySide(Result):
             angle = Reading(abs(cmath.phase(mode.poles[nearest])), float(mode.pole_uncertainty[nearest]) / modulus)
             # A double pole splits by round-off.
             angle = Reading(angle.value * (angle.value > angle.uncertainty), angle.uncertainty)
-        predicted = abs(cmath.phase(pole)) if loop.period < math.inf else 0.0
+        is_real_and_positive = loop.period == math.inf and abs(cmath.phase(pole)) < _SPLIT_ANGLE
+        predicted = 0.0 if is_real_and_positive else abs(cmath.phase(pole))
         yield self._row("pole_angle", loop, predicted, loop.poles_source, angle, abs(cmath.log(pole)))
 
     def _margin_rows(self) -> Iterator[Row]:

@@ -330,6 +330,11 @@ class Comparison(Result):
                 f"The start does not excite the slowest mode (rate {predicted:.6g}), so the run shows the slowest "
                 f"that it does excite ({observed:.6g}). Start elsewhere to see it."
             )
+        if self.run.diverged and not self.run.problem.quadratic:
+            return (
+                f"Both diverge, but the run at {readable(observed)} and the model at {readable(predicted)}: "
+                "the model holds only near the minimiser, and the run is far from it."
+            )
         cause = (
             "modes lie too close together for this many steps to separate them"
             if self.run.problem.quadratic

@@ -224,8 +224,7 @@ class Bench:
         # An oscillation passes through zero, where the round-off is still that of its neighbours.
         floors = (self.behaviour.round_off * np.maximum(sizes, np.r_[0, sizes[:-1]]) + least)[skipped:]
         if len(floors) < _LEAST_SAMPLES:
-            growths = (sizes[1:] / sizes[:-1])[-2:] ** (1 / period)
-            return Poles(growths[-1:].astype(complex), np.array([np.ptp(growths) if len(sizes) > 2 else math.inf]))
+            return _pole_of_blow_up(record, period)
         stride = min(stride, max(len(floors) // (2 * _SAMPLES), 1))
         signal = record[skipped:]
         if self.jacobian is not None:
@@ -239,6 +238,15 @@ class Bench:
         order = np.lexsort((-values.imag, CAUTION * residuals - np.abs(values)))
         values = values[order] if stride == 1 else _per_sample(values[order], signal[:, -1], stride)
         return Poles(values ** (1 / period), residuals[order] / (period * stride))
+
+
+def _pole_of_blow_up(record: Array, period: int) -> Poles:
+    """From how the last sample of a short record has grown and turned. The one before it gives the residual."""
+    sizes = np.abs(record).max(axis=1)
+    directions = record / sizes[:, None]
+    turns = np.angle((directions[1:] * directions[:-1].conj()).sum(axis=1))
+    poles = (sizes[1:] / sizes[:-1] * np.exp(1j * turns))[-2:] ** (1 / period)
+    return Poles(poles[-1:], np.array([abs(poles[-1] - poles[0]) if len(poles) > 1 else math.inf]))
 
 
 def _per_sample(poles: Array, signal: Array, stride: int) -> Array:

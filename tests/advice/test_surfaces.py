@@ -158,3 +158,19 @@ def test_a_relative_schedule_is_judged_as_the_same_absolute_one():
     # At the peak the step is 1, and heavy ball's limit is 2·(1 + β).
     assert (found.gain_margin, found.agrees) == (pytest.approx(3), True)
     assert found.comparison.table.measured["gain_margin"] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("step", "is_limited"), [(3.0, True), (0.03, False)])
+def test_adam_is_noise_limited_if_its_real_run_is(step, is_limited):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    problem = cm.LeastSquares(X, X.sum(axis=1) + 2 * rng.normal(size=200))
+    found = cm.assess(cm.Adam(step), problem, batch_size=16)
+    excess = found.run.values - problem.value(problem.minimizer)
+    assert (excess[-700:].mean() > 0.05 * excess[0], found.verdict == "noise-limited") == (is_limited, is_limited)
+    assert is_limited or "without noise" in found.headline
+
+
+def test_a_run_that_diverges_is_not_told_to_go_on(diabetes):
+    found = cm.compare(cm.ProjectedMomentum(3.9, 0.9), cm.Composite(diabetes, cm.L1(10.0)))
+    assert (found.run.diverged, found.agrees, "more steps" in found.reason) == (True, False, False)

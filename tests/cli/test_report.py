@@ -153,3 +153,21 @@ def test_help_imports_nothing_heavy():
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "report" in finished.stdout
     assert not re.search(r"\| +(numpy|control|matplotlib|pandas|numba)$", finished.stderr, re.M)
+
+
+def test_a_switch_may_be_a_list_only_in_a_sweep(cli, cli_json):
+    options = [
+        "--eigenvalues",
+        "1",
+        "--method",
+        "torch-sgd",
+        "--lr",
+        "0.1",
+        "--momentum",
+        "0.5",
+        "--set",
+        "nesterov=true,false",
+    ]
+    # The poles are the roots of z² − 1.35·z + 0.45, and of z² − 1.4·z + 0.5.
+    assert cli_json("sweep", *options)["values"] == pytest.approx([0.75, 0.5**0.5])
+    assert "give true or false" in cli("report", *options)[2]

@@ -56,3 +56,8 @@ def test_a_model_that_is_a_fifth_off_does_not_agree():
     found = cm.compare(cm.GradientDescent(0.5), cm.Quadratic([1]), noise=1.0, steps=200)
     assert found.agrees
     assert not replace(found, predicted=1.2 * found.predicted).agrees
+
+
+def test_runs_that_grow_at_the_predicted_rate_agree_although_rare_ones_carry_the_mean(diabetes):
+    found = cm.compare(cm.HeavyBall(0.3, 0.95), diabetes, batch_size=8)
+    assert (found.predicted_rate > 1, found.agrees, found.rows[0].agrees) == (True, True, True)

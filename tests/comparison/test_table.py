@@ -152,3 +152,9 @@ def test_weight_decay_along_a_flat_direction_is_observed_and_not_blamed_on_the_t
 def test_only_a_whole_number_may_be_out_by_its_uncertainty_of_one():
     assert judged(2.0, Reading(2.5, 0.9))[0] is None
     assert judged(2, Reading(3, 1), scale=0)[0] is True
+
+
+@pytest.mark.parametrize("step", [1e3, 1e6, 1e12])
+def test_a_run_that_blows_up_within_a_few_steps_shows_that_it_alternates(step):
+    angle = cm.compare(cm.HeavyBall(step, 0.9), cm.Quadratic([1.0])).table.loc["pole_angle"]
+    assert (angle.predicted, angle.measured, angle.agrees) == (pytest.approx(np.pi), pytest.approx(np.pi), True)
