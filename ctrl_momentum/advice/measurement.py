@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 _NOISY_RUNS = 100
 # With no model to set its length, a run is long enough to show a rate as slow as this.
 _ASSUMED_RATE = 0.99
-# The scatter of a run's last quarter is taken from about this many iterates.
-_SCATTER_SAMPLES = 100
+# A noisy loss comes in bursts, so its scatter is taken from as many iterates as these multiplications allow.
+_SCATTER_WORK, _FEWEST_SCATTERED = 2e8, 25
 
 
 class Floor(NamedTuple):
@@ -104,7 +104,9 @@ class Measurement:
         if not (case.source.random and case.survey.has_minimizer and case.problem.has_value) or run.diverged:
             return Floor()
         late = (run.x - run.drifted)[3 * len(run.x) // 4 :]
-        late = late[:: max(len(late) // _SCATTER_SAMPLES, 1) | 1]
+        work = late.shape[1] * getattr(case.problem.smooth, "samples", late.shape[1])
+        # An odd stride sees both sides of a swing with period 2.
+        late = late[:: int(len(late) / max(_SCATTER_WORK / work, _FEWEST_SCATTERED)) | 1]
         centre, start = late.mean(axis=0), case.survey.start
         first, least, at_centre = case.problem.value(np.array([start, case.problem.minimizer_from(start), centre]))
         loss = float(case.problem.value(late).mean() - at_centre)
