@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ONLY="sweeps lab"`: print each section's table in Markdown."""
+"""`make bench`, or `make bench ONLY="maps lab"`: print each section's table in Markdown."""
 
 import importlib
 import os
@@ -8,7 +8,7 @@ import tempfile
 SECTIONS = (
     "measuring",
     "identification",
-    "sweeps",
+    "maps",
     "runs",
     "basics",
     "certificates",

@@ -122,7 +122,7 @@ def stability_region(
 ) -> StabilityRegion:
     """A quick map of the rate at the least and the greatest curvature, with axes chosen to show the whole region.
 
-    It needs no compiled code. `sweep` makes finer maps, of any metric and over every eigenvalue. A `tighter` limit
+    `sweep` makes finer maps, of any metric and over every eigenvalue. A `tighter` limit
     against the momentum, such as that of mini-batches, is drawn over it with its `label`.
     """
     step, momentum = single(method).step_name(), method.momentum_name()

@@ -7,8 +7,8 @@ from typing import Any
 
 # Brent's method stops at this share of the root, and can be asked for no less.
 _FINEST = 4 * sys.float_info.epsilon
-# Each round at least halves the bracket.
-_MOST_ROUNDS = 100
+# Enough for a bracket that spans dozens of decades, even if rounds do no more than halve it.
+_MOST_ROUNDS = 500
 
 
 @functools.cache
@@ -25,7 +25,7 @@ def root_between(
 ) -> float:
     """Where `function` changes sign between `low` and `high`, to within xtol + rtol·|root|."""
     if brentq := _brentq():
-        return brentq(function, low, high, xtol=xtol, rtol=rtol, disp=False)
+        return brentq(function, low, high, xtol=xtol, rtol=rtol, maxiter=_MOST_ROUNDS, disp=False)
     return ridders_root(function, low, high, xtol, rtol)
 
 

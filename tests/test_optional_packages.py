@@ -33,8 +33,9 @@ method, bowl, values = cm.HeavyBall(0.1, 0.5), cm.Quadratic([1.0, 9.0]), {}
 """
 # Each plan is watched, which shows that these sizes do compile where they can.
 LARGE = """
-from ctrl_momentum.sweeps import costs, execution
+from ctrl_momentum.sweeps import costs, execution, formula_costs
 
+formula_costs._WORTH_COMPILING = 0
 compute, compiled = execution.Plan.compute, set()
 
 def watched(plan, *arguments):

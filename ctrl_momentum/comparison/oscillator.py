@@ -10,7 +10,8 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, number, whole
 from ctrl_momentum.linear.exact_loop import exact_loop, mass_damper_spring
-from ctrl_momentum.linear.loop import MAX_RESPONSE_POINTS, FeedbackLoop, feedback_loop
+from ctrl_momentum.linear.formula_figures import MAX_RESPONSE_POINTS
+from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.methods.base import LATE_STEP, Method
 from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State, bind
 from ctrl_momentum.methods.minimal import minimal

@@ -12,15 +12,3 @@ def llvm_is_available() -> bool:
         # OSError is for its library, where that does not load.
         return False
     return True
-
-
-@functools.cache
-def numba_is_available() -> bool:
-    """Whether numba can be imported. Trying takes longer than a small job does, so ask this last."""
-    try:
-        import llvmlite.binding  # noqa: F401
-        import numba  # noqa: F401
-    except (ImportError, OSError):
-        # numba raises ImportError beside too new a NumPy, and llvmlite OSError where its library does not load.
-        return False
-    return True

@@ -133,9 +133,16 @@ def coupled_rate(method: Method, problem: Composite, minimizer: Array, delay: in
                 waiting.append(answers[call].copy())
                 answers[call] = waiting.pop(0)
         signals = np.array([*(np.tensordot(A, state, 1) + np.tensordot(B, answers, 1)), *waiting])
-    multipliers, shapes = np.linalg.eig(signals.reshape(states, states))
-    is_shown = np.abs(shapes[:size]).max(axis=0) > _LEAST_SEEN
+    multipliers = _shown_multipliers(signals.tobytes(), states, size)
     if problem.spectrum(minimizer).flat:
-        is_shown &= np.abs(multipliers - 1) > ON_CIRCLE
-    poles = matrices.poles_per_step(np.r_[multipliers[is_shown], 0j], len(cycle))
+        multipliers = multipliers[np.abs(multipliers - 1) > ON_CIRCLE]
+    poles = matrices.poles_per_step(np.r_[multipliers, 0j], len(cycle))
     return float(np.abs(poles).max())
+
+
+# A report asks for the same rate for its verdict and for its comparison.
+@functools.lru_cache(1)
+def _shown_multipliers(matrix: bytes, states: int, size: int) -> Array:
+    """The eigenvalues of this square matrix whose vectors show in its first `size` states."""
+    multipliers, shapes = np.linalg.eig(np.frombuffer(matrix).reshape(states, states))
+    return multipliers[np.abs(shapes[:size]).max(axis=0) > _LEAST_SEEN]

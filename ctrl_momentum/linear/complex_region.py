@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrl_momentum.checks import Array
+from ctrl_momentum.checks import Array, InputError
 from ctrl_momentum.linear import matrices
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.spectral import spectrum_for
@@ -16,6 +16,8 @@ from ctrl_momentum.results import Result, result
 
 # The map has up to this many points a side, and fewer for a loop with many states, so that it takes under a second.
 _MOST_POINTS, _POINTS_TIMES_STATES, _FEWEST_POINTS = 201, 900, 21
+# Even the fewest points take some ten seconds with so many states.
+_MOST_STATES = 128
 # The view holds the whole stable region unless that would leave the eigenvalues under this share of its width.
 _LEAST_SHARE = 0.15
 # The room that is left round what the view holds.
@@ -65,11 +67,16 @@ def complex_region(method: Method, problem: Any, delay: int = 0) -> ComplexRegio
     (60.0, 0.5)
     """
     spectrum, loop = spectrum_for(method, problem), feedback_loop(method, delay=delay).formulas
+    if (size := matrices.closed_size(loop.phases, delay)) > _MOST_STATES:
+        raise InputError(
+            f"with its delay this loop has {size} states, and a region takes at most {_MOST_STATES}; "
+            "local_rate() and worst_margins() still give its figures"
+        )
     slowest = worst_loop(loop, spectrum, "rate")
     weakest = worst_loop(loop, spectrum, "phase_margin") if slowest.stable else slowest
     phase_margin = weakest.figure("phase_margin")
     eigenvalues = spectrum.curvatures.astype(complex)
-    states = matrices.closed_size(loop.phases, delay) * len(loop.phases)
+    states = size * len(loop.phases)
     count = int(np.clip(_POINTS_TIMES_STATES // states, _FEWEST_POINTS, _MOST_POINTS)) | 1
     real, imaginary = _axes(loop, eigenvalues, count)
     rates = _rates(loop, real, imaginary)

@@ -12,6 +12,7 @@ from ctrl_momentum.linear.matrices import quietly
 from ctrl_momentum.linear.orbits import balanced_weights, stable_orbits
 from ctrl_momentum.linear.saturated_loop import SaturatedLoop
 from ctrl_momentum.results import Result, result
+from ctrl_momentum.roots import root_between
 
 DESCRIBING_FUNCTION, HARMONIC_BALANCE, EXACT_ORBIT = "describing function", "harmonic balance", "exact orbit"
 # The lowest frequency that is looked at, in rad/step. No run is long enough to show a slower cycle.
@@ -92,7 +93,7 @@ class Cycles:
         if abs(self._steady_gain) < _INTEGRATES * abs(self._response(_SLOWEST)):
             meetings.append((0.0, not is_below[0]))
         for i in np.flatnonzero(is_below[:-1] != is_below[1:]):
-            at = scipy.optimize.brentq(lambda w: self._response(w).imag, omega[i], omega[i + 1], xtol=1e-15)
+            at = root_between(lambda w: self._response(w).imag, omega[i], omega[i + 1], xtol=1e-15)
             meetings.append((at, is_below[i]))
         values = [self._response(at).real for at, _ in meetings]
         return sorted(Crossing(-1 / value, *met) for value, met in zip(values, meetings, strict=True) if value < 0)
@@ -115,7 +116,7 @@ class Cycles:
         reach = _REACH * (self.nonlinearity.level + amplitude)
         if excess(-reach) * excess(reach) > 0:
             return 0.0
-        return scipy.optimize.brentq(excess, -reach, reach, xtol=self.nonlinearity.level / _REACH, maxiter=500)
+        return root_between(excess, -reach, reach, xtol=self.nonlinearity.level / _REACH)
 
     def gain(self, amplitude: float) -> float:
         """N(a), for a sinusoid of this amplitude in v."""
@@ -132,7 +133,7 @@ class Cycles:
 
         if not excess(-0.5) > 0 > excess(1):
             return math.nan
-        return level * _REACH ** scipy.optimize.brentq(excess, -0.5, 1, xtol=1e-14)
+        return level * _REACH ** root_between(excess, -0.5, 1, xtol=1e-14)
 
     @cached_property
     def sustained(self) -> list[Crossing]:

@@ -84,21 +84,21 @@ def frozen_loops(timeline: Timeline, spectrum: Spectrum, delay: int) -> FrozenLo
     first_like = firsts[kinds].tolist()
 
     @functools.cache
-    def rate_at(k: int) -> float:
-        return _rate(timeline.frozen(k), spectrum, delay)
+    def frozen(k: int) -> "_Loops | _Idle":
+        method = timeline.frozen(k)
+        return _Idle(method) if _is_idle(method) else _Loops(method, spectrum, delay)
 
     most = MOST_LOOPS // (1 + delay // _COSTLY_DELAY)
     complete = len(firsts) <= most
     spread = np.linspace(0, timeline.steps - 1, most).round().astype(int)
     chosen = np.arange(timeline.steps) if complete else np.unique(np.r_[spread, table.argmin(0), table.argmax(0)])
     if not complete:
-        chosen = np.union1d(chosen, _changes(lambda k: rate_at(first_like[k]) > 1 + ON_CIRCLE, chosen))
+        chosen = np.union1d(chosen, _changes(lambda k: frozen(first_like[k]).rate > 1 + ON_CIRCLE, chosen))
     distinct, places = np.unique(firsts[kinds[chosen]], return_inverse=True)
-    methods = [timeline.frozen(k) for k in distinct.tolist()]
-    rates = np.array([rate_at(k) for k in distinct.tolist()])
-    gain, phase, spare_delay = np.array([_margins(method, spectrum, delay) for method in methods])[places].T
-    poles = _padded([_poles(method, spectrum, delay) for method in methods])
-    return FrozenLoops(chosen, rates[places], gain, phase, spare_delay, poles[places], complete)
+    loops = list(map(frozen, distinct.tolist()))
+    rate, gain, phase, spare_delay = np.array([(each.rate, *each.margins) for each in loops])[places].T
+    poles = _padded([each.poles for each in loops])
+    return FrozenLoops(chosen, rate, gain, phase, spare_delay, poles[places], complete)
 
 
 def _changes(is_unstable: Callable[[int], bool], steps: Array) -> Array:
@@ -117,24 +117,31 @@ def _is_idle(method: Method) -> bool:
     return not any((np.linalg.matrix_power(A, power) @ B)[0].any() for power in range(len(A)))
 
 
-def _rate(method: Method, spectrum: Spectrum, delay: int) -> float:
-    if _is_idle(method):
-        return float(np.abs(_poles(method, spectrum, delay)).max())
-    return slowest_mode(method, spectrum, delay)[0]
+class _Loops:
+    """One frozen rule's figures: the worst over the spectrum, and a row of poles for each end of it."""
+
+    def __init__(self, method: Method, spectrum: Spectrum, delay: int) -> None:
+        self._method, self._spectrum, self._delay = method, spectrum, delay
+        self.rate = slowest_mode(method, spectrum, delay)[0]
+
+    @property
+    def margins(self) -> tuple[float, float, float]:
+        margins = weakest_loops(feedback_loop(self._method, delay=self._delay).formulas, self._spectrum).margins
+        return margins.gain, margins.phase, margins.delay
+
+    @property
+    def poles(self) -> Array:
+        return matrices.multipliers(visible_phases(self._method), self._spectrum.samples()[[0, -1]], self._delay)
 
 
-def _margins(method: Method, spectrum: Spectrum, delay: int) -> tuple[float, float, float]:
-    if _is_idle(method):
-        return math.inf, math.nan, math.nan
-    margins = weakest_loops(feedback_loop(method, delay=delay).formulas, spectrum).margins
-    return margins.gain, margins.phase, margins.delay
+class _Idle:
+    """As `_Loops`, for a rule that closes none."""
 
+    margins = math.inf, math.nan, math.nan
 
-def _poles(method: Method, spectrum: Spectrum, delay: int) -> Array:
-    """A row for each end of the spectrum."""
-    if _is_idle(method):
-        return np.tile(np.linalg.eigvals(trace_step(method, 0).A), (2, 1))
-    return matrices.multipliers(visible_phases(method), spectrum.samples()[[0, -1]], delay)
+    def __init__(self, method: Method) -> None:
+        self.poles = np.tile(np.linalg.eigvals(trace_step(method, 0).A), (2, 1))
+        self.rate = float(np.abs(self.poles).max())
 
 
 def _padded(poles: list[Array]) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.formulas import response
+from ctrl_momentum.linear.formulas import response, tail
 
 # The values that one look at the response takes in. A longer stretch is looked at in strides, and then more closely.
 _VALUES_AT_ONCE = 2**18
@@ -59,16 +59,16 @@ class LiftedStep:
         """As `response.search`. Of a complex error, the size counts for settling, and otherwise the real part."""
 
         def pick(errors: Array) -> int | None:
-            values = np.abs(errors) if goal == response.LAST else errors.real
+            values = np.abs(errors) if goal == tail.LAST else errors.real
             reached = np.flatnonzero(values >= level)
             if not len(reached):
                 return None
-            return int(values.argmax() if goal == response.PEAK else reached[-1 if goal == response.LAST else 0])
+            return int(values.argmax() if goal == tail.PEAK else reached[-1 if goal == tail.LAST else 0])
 
-        if goal == response.LAST and np.abs(self._levels / self.final_value - 1).max() >= level:
+        if goal == tail.LAST and np.abs(self._levels / self.final_value - 1).max() >= level:
             return math.inf, level
         step, error = self._locate(pick)
-        return step, error.real if goal == response.PEAK and step >= 0 else level
+        return step, error.real if goal == tail.PEAK and step >= 0 else level
 
     def _locate(self, pick: Callable[[Array], int | None]) -> tuple[float, complex]:
         """The step that `pick` chooses from the errors, or −1, and the error there."""

@@ -69,8 +69,6 @@ class Loci:
         even = np.linspace(0, math.pi, 64 + 16 * delay // len(phases))
         angles = np.r_[beside, even, _BESIDE_POLE[::4], math.pi - _BESIDE_POLE[::2]]
         self.angles = np.unique(angles[(angles > 0) & (angles < math.pi)])
-        #: The most cuts that there can be.
-        self.capacity = (len(self.angles) + 2) * len(ports) + _LOOKS
 
     def cuts(self, direction: complex, rate: float) -> Array:
         """The sizes, ascending, of the curvatures in this direction that put a pole on the circle of this rate.

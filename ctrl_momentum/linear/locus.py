@@ -40,7 +40,6 @@ class PoleMap(Result):
     values: Array
     fixed: dict[str, Any]
     poles: Array
-    zeros: Array
     _loops: Callable[[Array], tuple[_Rules, Array]]
     shown = ("method", "parameter", "values", "fixed", "critical_values")
     stored = ("poles", "zeros", "rates")
@@ -65,6 +64,11 @@ class PoleMap(Result):
     def rates(self) -> Array:
         """The local rate at each value."""
         return np.nanmax(np.abs(self.poles), axis=1)
+
+    @cached_property
+    def zeros(self) -> Array:
+        rules, _ = self._loops(self.values)
+        return _in_rows([(rows, _zeros(rule, len(rows))) for rows, rule in rules], len(self.values))
 
     @cached_property
     def open_poles(self) -> Array:
@@ -182,11 +186,10 @@ def _one_map(method: _Kind, curvature: Any, delay: int, parameters: dict[str, An
     name = arrays[0]
     values = finite(name, settings.pop(name))
     loops = partial(_loops, kind, settings, name, delay)
-    rules, poles = loops(values)
+    _, poles = loops(values)
     fixed = {k: v.item() if k == "curvature" else v for k, v in settings.items()} | ({"delay": delay} if delay else {})
-    zeros = _in_rows([(rows, _zeros(rule, len(rows))) for rows, rule in rules], len(values))
     label = kind.__name__ if kind(**_parameters(settings, name, values)).period else f"{kind.__name__}, {IN_THE_LIMIT}"
-    return PoleMap(label, name, values, fixed, poles, zeros, loops)
+    return PoleMap(label, name, values, fixed, poles, loops)
 
 
 def _parameters(settings: dict[str, Any], name: str, at: Array) -> dict[str, Any]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, NotLinearError, curvatures_of, number, whole
 from ctrl_momentum.linear import matrices, systems, w_plane
-from ctrl_momentum.linear.control_loop import ControlLoop, control_is_available
-from ctrl_momentum.linear.formulas import margins, polynomials, response
-from ctrl_momentum.linear.frequency import FrequencyResponse
-from ctrl_momentum.linear.lifted_step import sampled_response
+from ctrl_momentum.linear.control_figures import ControlFigures
+from ctrl_momentum.linear.formula_figures import FormulaFigures
+from ctrl_momentum.linear.formulas.controller import Controller, controller_of
+from ctrl_momentum.linear.frequency import FrequencyResponse, least_clearance, telling_frequencies
 from ctrl_momentum.linear.matrices import quietly
-from ctrl_momentum.linear.measures import FORMULAS, PYTHON_CONTROL, Margins, StepInfo, StepResponse
+from ctrl_momentum.linear.measures import Margins, StepInfo, StepResponse
 from ctrl_momentum.linear.single_loop import SingleLoop
 from ctrl_momentum.methods.base import Method, single
 from ctrl_momentum.methods.minimal import minimal
@@ -30,15 +30,10 @@ if TYPE_CHECKING:
     from ctrl_momentum.linear.lifted_loop import LiftedLoop
 
 MAX_DELAY = 500
-MAX_RESPONSE_POINTS = 10_000
 # A delay margin this near to a whole number is that number, at which the loop has a pole on the circle.
 _WHOLE = 1e-9
 # Whole delays are tried up to this length, where the poles of one take about ten milliseconds.
 _LONGEST_TRIED_DELAY = 100
-
-
-def _steps(count: float) -> float:
-    return int(count) if math.isfinite(count) else math.inf
 
 
 def feedback_loop(method: Method, curvature: complex = 1.0, delay: int = 0, k: int | None = None) -> "FeedbackLoop":
@@ -124,25 +119,23 @@ class FeedbackLoop(Result):
         return dataclasses.replace(self, by_formulas=True)
 
     @cached_property
-    def _control(self) -> ControlLoop | None:
-        return ControlLoop(self._single) if self.is_single and not self.by_formulas else None
-
-    @property
-    def _loaded_control(self) -> ControlLoop | None:
-        """For the figures that python-control gives of any single loop. Asking imports it."""
-        return self._control if self._control and control_is_available() else None
+    def _figures(self) -> ControlFigures | FormulaFigures:
+        """Whichever answers for the figures that both can give."""
+        return (
+            ControlFigures(self._single, self._formulas) if self.is_single and not self.by_formulas else self._formulas
+        )
 
     @cached_property
-    def _figures(self) -> "SingleLoop | LiftedLoop":
+    def _formulas(self) -> FormulaFigures:
+        return FormulaFigures(self._loop, self.phases)
+
+    @cached_property
+    def _loop(self) -> "SingleLoop | LiftedLoop":
         if self.is_single:
             return SingleLoop(self.method, self.k, self.rule, self.curvature, self.delay)
         from ctrl_momentum.linear.lifted_loop import LiftedLoop
 
         return LiftedLoop(self.phases, self.curvature, self.delay)
-
-    @cached_property
-    def _closed_steps(self) -> list[Array]:
-        return [matrices.closed_step(rule, self.curvature, self.delay).state for rule in self.phases]
 
     @cached_property
     def open(self) -> "StateSpace":
@@ -176,7 +169,7 @@ class FeedbackLoop(Result):
                 f"with {states} states, the delay's included, this loop's polynomials are too long for control.margin; "
                 f"the limit is {w_plane.MOST_STATES}. Use `margins`"
             )
-        polynomials = ControlLoop(self._single).polynomials_in_w(self.delay)
+        polynomials = ControlFigures(self._single, self._formulas).polynomials_in_w(self.delay)
         highest = w_plane.value_at_infinity(*polynomials)
         is_limit = math.isclose(-highest * self.margins.stable_factors[1], 1)
         return (w_plane.with_last_crossover if is_limit else w_plane.in_w_plane)(*polynomials)
@@ -186,14 +179,14 @@ class FeedbackLoop(Result):
         """The closed loop, from the minimiser to the iterate."""
         if self.is_single:
             return systems.closed_loop(self.open)
-        return systems.lifted_closed_loop(self._closed_steps, from_noise=False)
+        return systems.lifted_closed_loop(self._formulas.closed_steps, from_noise=False)
 
     @cached_property
     def noise_transfer(self) -> "StateSpace":
         """The closed loop from noise on the gradient to the iterate."""
         if self.is_single:
             return systems.noise_loop(self.rule, self.closed, self.delay)
-        return systems.lifted_closed_loop(self._closed_steps, from_noise=True)
+        return systems.lifted_closed_loop(self._formulas.closed_steps, from_noise=True)
 
     def initial_state(self, x0: float) -> Array:
         """The state of `closed` for a run from rest at `x0`, with the delay line full of the first gradient."""
@@ -207,17 +200,13 @@ class FeedbackLoop(Result):
     @cached_property
     def poles(self) -> Array:
         """The closed loop's poles, slowest first. A periodic rule's are per step: roots of those of `closed`."""
-        if self._loaded_control:
-            poles = self._loaded_control.poles
-        else:
-            multipliers = matrices.multipliers(self.phases, self.curvature, self.delay)
-            poles = matrices.poles_per_step(multipliers, len(self.phases))
+        poles = self._figures.poles
         return poles.astype(complex)[np.lexsort((-poles.imag, -np.abs(poles)))]
 
     @property
     def poles_source(self) -> str:
         """Where `poles` come from: "python-control", or "formulas"."""
-        return PYTHON_CONTROL if self._loaded_control else FORMULAS
+        return self._figures.source
 
     @cached_property
     def hidden_poles(self) -> Array:
@@ -237,7 +226,7 @@ class FeedbackLoop(Result):
     @property
     def rate(self) -> float:
         """The local rate: the factor by which the distance shrinks per step, in the long run."""
-        return self._figures.rate
+        return self._loop.rate
 
     @property
     def stable(self) -> bool:
@@ -247,7 +236,7 @@ class FeedbackLoop(Result):
     @property
     def period(self) -> float:
         """The steps in one oscillation of the slowest pole, or infinity if it does not oscillate."""
-        poles = 1 + self._figures.offsets
+        poles = 1 + self._loop.offsets
         slowest = poles[np.abs(poles) >= np.abs(poles).max() * (1 - 1e-9)]
         angle = float(np.abs(np.angle(slowest)).max())
         # A double pole splits by about 1e-8, so an imaginary part alone is no oscillation.
@@ -267,25 +256,12 @@ class FeedbackLoop(Result):
     @property
     def integrators(self) -> int:
         """The system type: a minimiser that moves as a polynomial of lower degree is tracked with no error."""
-        denominator = np.array(transfer(over_period(self.phases)).denominator, dtype=float)
-        return polynomials.divide_integrators(denominator, np.empty(len(denominator)))
+        return len(controller_of(transfer(over_period(self.phases)), 0).integrates)
 
     @cached_property
     def margins(self) -> Margins:
         """Gain, phase and delay margins."""
-        if self._control and self._control.margins:
-            return self._control.margins
-        if isinstance(self._figures, SingleLoop) and self._figures.too_crowded:
-            raise InputError(
-                f"{self.method} has slow poles too close together for its margins to be found in floating point; "
-                "its rate and step_info() are exact"
-            )
-        gain, factors = self._gain_margin()
-        if not self.stable:
-            return Margins(gain, math.nan, math.nan, math.nan, factors)
-        with quietly():
-            (phase, crossover), delay = self._figures.phase_margin, self._figures.delay_margin
-        return Margins(gain, float(phase), float(delay), float(crossover), factors)
+        return self._figures.margins
 
     @cached_property
     def max_delay(self) -> float:
@@ -300,66 +276,38 @@ class FeedbackLoop(Result):
             survived += 1
         return max(survived, int(margin) * (len(self.phases) > 1))
 
-    def _gain_margin(self) -> tuple[float, tuple[float, ...]]:
-        size = abs(self.curvature)
-        if size == 0:
-            return (math.inf, (0.0, math.inf)) if self.stable else (0.0, (math.nan, math.nan))
-        edges = self._figures.stable_sizes
-        index = margins.nearest_range(edges, size)
-        with quietly():
-            factors = (edges[index : index + 2] / size).tolist() or [math.nan] * 2
-            return float(margins.gain_margin_within(edges, size)), tuple(factors)
-
     def figure(self, name: str) -> float:
         """One of the figures that `sweep` maps, by its name there, by formulas and at only its own cost."""
         if name in StepInfo.shown:
-            return getattr(self._searched_step_info(), name)
-        if name == "gain_margin":
-            return self._gain_margin()[0]
-        with quietly():
-            if name == "phase_margin":
-                return self._figures.phase_margin[0] if self.stable else math.nan
-            if name == "delay_margin":
-                return self._figures.delay_margin if self.stable else math.nan
-        return getattr(self, name)
+            return getattr(self._formulas.step_info, name)
+        if name in ("gain_margin", "phase_margin"):
+            return getattr(self._formulas, name)[0]
+        return self._formulas.delay_margin if name == "delay_margin" else getattr(self, name)
 
     def stable_curvatures(self) -> Array:
         """The stable ranges of |curvature| with this loop's sign or phase, as low, high, low, high and so on."""
-        return self._figures.stable_sizes.copy()
+        return self._loop.stable_sizes.copy()
 
     @property
     def noise_variance(self) -> float:
         """The steady variance of the iterate per unit variance of gradient noise; infinite if unstable."""
         with quietly():
-            return self._figures.variance(of_query=False) if self.stable else math.inf
+            return self._loop.variance(of_query=False) if self.stable else math.inf
 
     @property
     def query_noise_variance(self) -> float:
         """As `noise_variance`, for the query point."""
         with quietly():
-            return self._figures.variance(of_query=True) if self.stable else math.inf
+            return self._loop.variance(of_query=True) if self.stable else math.inf
 
     @property
     def final_value(self) -> float:
         """Where the iterate settles when the minimiser is at 1. Weight decay pulls it below 1."""
-        return self._figures.final_value
+        return self._loop.final_value
 
     def step_info(self) -> StepInfo:
         """The figures of merit of the iterate's response when the minimiser jumps by 1."""
-        return (self._control and self._control.step_info) or self._searched_step_info()
-
-    def _searched_step_info(self) -> StepInfo:
-        if np.isnan(self.final_value) or self.final_value == 0:
-            return StepInfo(math.inf, math.inf, math.nan, math.nan, self.final_value)
-        peak, height = self._search(response.PEAK, response.LEAST_OVERSHOOT)
-        early, late = (self._search(response.FIRST, level)[0] for level in (-0.9, -0.1))
-        settling = self._search(response.LAST, response.SETTLING_BAND)[0] + 1
-        overshoot, peak_step = (100 * float(height), int(peak)) if peak >= 0 else (0.0, math.nan)
-        return StepInfo(overshoot, _steps(settling), _steps(late - early), peak_step, self.final_value)
-
-    def _search(self, goal: int, level: float) -> tuple[float, float]:
-        with quietly():
-            return self._figures.search(goal, level)
+        return self._figures.step_info
 
     def step_response(self, steps: int | None = None) -> StepResponse:
         """The iterate's response when the minimiser jumps by 1; by default, until well after it has settled.
@@ -370,37 +318,22 @@ class FeedbackLoop(Result):
         if steps is None:
             settling = info().settling_steps
             steps = int(max(1.5 * settling, 10)) if settling < math.inf else 40
-        steps = whole("steps", steps, least=1)
-        iterates = self._control.step_response(steps) if self._control and steps <= MAX_RESPONSE_POINTS else None
-        if iterates is not None:
-            return StepResponse(
-                self.method, self.curvature, np.arange(steps + 1), iterates, info, PYTHON_CONTROL, self.delay
-            )
-        with quietly():
-            sampled = sampled_response(self._closed_steps, steps, MAX_RESPONSE_POINTS)
-        return StepResponse(self.method, self.curvature, sampled[0], sampled[1], info, delay=self.delay)
+        times, iterates, source = self._figures.step_response(whole("steps", steps, least=1))
+        return StepResponse(self.method, self.curvature, times, iterates, info, source, self.delay)
 
     def frequency_response(self, points: int = 600) -> FrequencyResponse:
         """The open loop's response up to π rad/step, for Bode and Nyquist plots."""
-        offsets = self._single.offsets
-        slowest = np.nanmin([np.abs(offsets).min() or 1.0, self.margins.crossover, 0.3])
-        omega = np.geomspace(slowest / 30, math.pi, whole("points", points, least=2))
-        resonances = np.abs(np.angle(1 + offsets))
-        omega = np.r_[omega, np.linspace(0, math.pi, 16 * self.delay + points // 6), resonances]
-        omega = np.unique(omega[omega >= slowest / 30])
-        values = (self._loaded_control or self).open_at(omega)
+        omega = telling_frequencies(
+            self._single.offsets, self.margins.crossover, self.delay, whole("points", points, least=2)
+        )
+        values = self._figures.open_at(omega)
         return FrequencyResponse(
             self.method, self.curvature, omega, values, self.margins, self.poles_source, self.delay
         )
 
     def open_at(self, omega: Any) -> Array:
         """The open loop's value at frequencies in rad/step, by formulas."""
-        a, n, _ = self.coefficients
-        rest, offset = np.empty(len(a)), np.expm1(1j * np.asarray(omega))
-        count = polynomials.divide_integrators(a, rest)
-        with quietly():
-            lag = np.polyval(rest[: len(a) - count], 1 + offset) * offset**count * (1 + offset) ** self.delay
-            return self.curvature * np.polyval(n, 1 + offset) / lag
+        return self._single.open_at(np.asarray(omega))
 
     @cached_property
     def sensitivity_peak(self) -> float:
@@ -409,27 +342,23 @@ class FeedbackLoop(Result):
             return math.inf
         if not self.by_formulas:
             return self.formulas.sensitivity_peak
-        omega = self.frequency_response().frequency
-        clearance = np.r_[np.inf, np.abs(1 + self.open_at(omega)), np.inf]
-        dips = np.flatnonzero((clearance[1:-1] <= clearance[:-2]) & (clearance[1:-1] <= clearance[2:]))
-        low, high = np.r_[omega[0] / 1e6, omega][dips], np.r_[omega, math.pi][dips + 1]
-        for _ in range(12):
-            grid = np.linspace(low, high, 17)
-            values = np.abs(1 + self.open_at(grid))
-            best, width = grid[values.argmin(axis=0), np.arange(len(dips))], (high - low) / 16
-            low, high = np.maximum(best - width, low), np.minimum(best + width, high)
-        return float(1 / min(values.min(), clearance.min()))
+        return 1 / least_clearance(self.open_at, self.frequency_response().frequency)
 
     @property
     def coefficients(self) -> Array:
         """The controller's denominator, and its numerators to the query point and to the iterate."""
-        return self._single.coefficients
+        return np.array(self._single.coefficients)
+
+    @property
+    def controller(self) -> Controller:
+        """A single loop's polynomials and delay, as the formulas take them."""
+        return self._single.controller
 
     @property
     def _single(self) -> SingleLoop:
-        if not isinstance(self._figures, SingleLoop):
+        if not isinstance(self._loop, SingleLoop):
             raise NotLinearError(
                 "a frequency response or a transfer function needs a single loop: one gradient call, the same at "
                 "every step, at a real curvature. This loop has its poles, margins and step response, and `open`"
             )
-        return self._figures
+        return self._loop

@@ -31,7 +31,7 @@ def _steady_gains(method: Method) -> list[float]:
     """The controller's denominator and its two numerators, at z = 1."""
     polynomials = transfer(over_period(visible_phases(method)))
     parts = polynomials.denominator, polynomials.to_query, polynomials.to_iterate
-    return [float(value_at_one(np.array(part, dtype=float))) for part in parts]
+    return [value_at_one(list(map(float, part))) for part in parts]
 
 
 def fixed_point(method: Method, problem: Problem, x0: Array | None = None) -> Array:

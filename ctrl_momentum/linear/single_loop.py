@@ -7,57 +7,80 @@ from functools import cached_property
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError
-from ctrl_momentum.linear.formulas import margins, noise, poles, polynomials, response
+from ctrl_momentum.linear.cellwise.rows import Row, as_array, each
+from ctrl_momentum.linear.formulas import margins, poles, reflections, response
+from ctrl_momentum.linear.formulas.controller import Controller, controller_of
+from ctrl_momentum.linear.formulas.polynomials import value_at_one
 from ctrl_momentum.linear.matrices import quietly
-from ctrl_momentum.linear.precise_step import PreciseStep
+from ctrl_momentum.linear.precise_loop import PreciseLoop
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.minimal import minimal
 from ctrl_momentum.methods.realization import Realization
 from ctrl_momentum.methods.tracing import trace_step
-from ctrl_momentum.methods.transfer import transfer
+from ctrl_momentum.methods.transfer import Transfer, transfer
 
 # A search for a stability limit ends on loops that are on the circle to round-off, and need no second look.
 _CLEARLY_OUTSIDE = 1 + 1e-8
 # The formulas square their terms, which must not overflow.
 _GREATEST_GAIN = 1e100
+# Up to so many poles, LAPACK's rough roots take less time than the rounds of iteration that they save.
+_MOST_GUESSED = 60
+
+Coefficients = tuple[tuple[float, ...], ...]
 
 
-# One analysis builds the same loop many times over, so these two are kept by the loop's coefficients.
+# One analysis builds the same loop many times over, so these three are kept by the loop's coefficients.
 @functools.lru_cache(256)
-def _rate_and_offsets(coefficients: bytes, curvature: float, delay: int) -> tuple[float, Array]:
-    a, n, _ = np.frombuffer(coefficients).reshape(3, -1)
-    offsets = np.full(len(a) - 1 + delay, np.nan, dtype=complex)
-    with quietly():
-        return float(poles.find_poles(a, n, curvature, delay, offsets)), offsets
+def _controller(coefficients: Coefficients, delay: int) -> Controller:
+    return controller_of(Transfer(*map(list, coefficients)), delay)
 
 
 @functools.lru_cache(256)
-def _stable_ranges(coefficients: bytes, sign: float, delay: int) -> Array:
-    a, n, _ = np.frombuffer(coefficients).reshape(3, -1)
-    edges = np.empty(margins.capacity(len(a) - 1, delay))
+def _rate_and_poles(coefficients: Coefficients, delay: int, curvature: float) -> tuple[float, Row]:
+    controller, guesses = _controller(coefficients, delay), None
     with quietly():
-        return edges[: margins.stable_ranges(a, n, sign, delay, edges)]
+        if not poles.has_closed_form(controller) and controller.pole_count <= _MOST_GUESSED:
+            companion = np.eye(controller.pole_count, k=-1)
+            companion[0] = np.negative(controller.characteristic(curvature)[1:])
+            guesses = [pole - 1 + 0j for pole in sorted(np.linalg.eigvals(companion).tolist(), key=abs, reverse=True)]
+        found = poles.find_poles(controller, curvature, guesses)
+        return poles.rate_from(controller, curvature, found), found
+
+
+@functools.lru_cache(256)
+def _stable_ranges(coefficients: Coefficients, delay: int, sign: float) -> Array:
+    with quietly():
+        edges = margins.stable_ranges(_controller(coefficients, delay), sign)
+    tops = {low: high for low, high in zip(edges[::2], edges[1::2], strict=True) if low < math.inf}
+    return np.ravel(list(tops.items()))
 
 
 class SingleLoop:
-    """`rule` is the traced `method`, or its step `k`. The members are those of `LiftedLoop`."""
+    """`rule` is the traced `method`, or its step `k`. It has the members of `LiftedLoop`, and some more."""
 
     def __init__(self, method: Method, k: int | None, rule: Realization, curvature: float, delay: int) -> None:
-        self.method, self.k, self.rule, self.curvature, self.delay = method, k, rule, curvature, delay
+        self.method, self.k, self.rule, self.curvature, self.delay = method, k, rule, float(curvature), delay
         polynomials = transfer(rule)
-        self.coefficients = np.array(
-            [polynomials.denominator, polynomials.to_query, polynomials.to_iterate], dtype=float
-        )
-        if not float(np.abs(self.coefficients).max()) * max(abs(curvature), 1) < _GREATEST_GAIN:
+        parts = polynomials.denominator, polynomials.to_query, polynomials.to_iterate
+        self.coefficients = tuple(tuple(map(float, part)) for part in parts)
+        greatest = _GREATEST_GAIN / max(abs(curvature), 1)
+        if not all(abs(coefficient) < greatest for part in self.coefficients for coefficient in part):
             raise InputError(f"{method} at curvature {curvature:g} has a loop gain past 1e100")
 
     @cached_property
-    def _roots(self) -> tuple[float, Array]:
-        return _rate_and_offsets(self.coefficients.tobytes(), self.curvature, self.delay)
+    def controller(self) -> Controller:
+        return _controller(self.coefficients, self.delay)
 
-    @property
+    @cached_property
+    def _roots(self) -> tuple[float, Row]:
+        return _rate_and_poles(self.coefficients, self.delay, self.curvature)
+
+    @cached_property
     def offsets(self) -> Array:
-        return self._roots[1]
+        """Each pole, less 1. Those at the origin that the controller leaves out are among them."""
+        offsets = np.full(self.rule.order + self.delay, -1 + 0j)
+        offsets[: self.controller.pole_count] = as_array(each(lambda pole: pole.offset, self._roots[1]))
+        return offsets
 
     @property
     def rate(self) -> float:
@@ -72,7 +95,7 @@ class SingleLoop:
     @cached_property
     def _is_stuck(self) -> bool:
         """Whether a pole is at exactly 1 whatever the curvature, which rounding may put just inside the circle."""
-        if any(map(polynomials.value_at_one, self.coefficients[:2])):
+        if not self.controller.integrates or value_at_one(self.controller.numerator):
             return False
         exact = transfer(self.exact_rule)
         return not sum(exact.denominator) and not sum(exact.to_query)
@@ -88,24 +111,27 @@ class SingleLoop:
         return self._roots[0] > _CLEARLY_OUTSIDE and self._precise is not None and self._precise.stable
 
     @cached_property
-    def _precise(self) -> PreciseStep | None:
-        """The step response in long decimals, if floats would not do."""
-        a, n, _ = self.coefficients
-        loop = self.curvature, self.delay, self.offsets
+    def _precise(self) -> PreciseLoop | None:
+        """The loop in long decimals, if floats would not do."""
         with quietly():
-            if not poles.crowded(a, n, *loop):
+            if not poles.crowded(self.controller, self.curvature, self._roots[1]):
                 return None
-            return PreciseStep(self.exact_rule, *loop)
+            return PreciseLoop(self.exact_rule, self.curvature, self.delay, self.offsets)
 
     @property
     def stable_sizes(self) -> Array:
         if self._is_stuck:
             return np.empty(0)
-        return _stable_ranges(self.coefficients.tobytes(), math.copysign(1, self.curvature), self.delay)
+        return _stable_ranges(self.coefficients, self.delay, math.copysign(1, self.curvature))
+
+    def open_at(self, omega: Array) -> Array:
+        with quietly():
+            up, down = self.controller.open_loop(np.expm1(1j * omega))
+            return self.curvature * up / down
 
     @cached_property
     def _spare(self) -> tuple[float, float, float]:
-        return margins.phase_margins(self.coefficients[0], self.coefficients[1], self.curvature, self.delay)
+        return margins.phase_margins(self.controller, self.curvature)
 
     @property
     def phase_margin(self) -> tuple[float, float]:
@@ -115,21 +141,23 @@ class SingleLoop:
     def delay_margin(self) -> float:
         return self._spare[1]
 
-    @property
+    @cached_property
     def final_value(self) -> float:
         if self._precise:
             return self._precise.final_value
-        a, n, output = self.coefficients
         if not self.rate < 1:
             return math.nan
-        return float(self.curvature * polynomials.value_at_one(output) / poles.gain_at_one(a, n, self.curvature))
+        return self.curvature * value_at_one(self.controller.output) / self.controller.gain_at_one(self.curvature)
+
+    @cached_property
+    def _transient(self) -> response.Transient:
+        return response.transient_of(self.controller, self.curvature, self._roots[1])
 
     def search(self, goal: int, level: float) -> tuple[float, float]:
-        if self._precise:
-            return self._precise.search(goal, level)
-        a, n, output = self.coefficients
-        return response.search(a, n, output, self.curvature, self.delay, self.offsets, goal, level)
+        return self._precise.search(goal, level) if self._precise else response.search(self._transient, goal, level)
 
     def variance(self, of_query: bool) -> float:
-        a, n, output = self.coefficients
-        return float(noise.noise_variance(a, n, n if of_query else output, self.curvature, self.delay, self.offsets))
+        if self._precise:
+            return self._precise.variance(of_query)
+        numerator = self.controller.numerator if of_query else self.controller.output
+        return reflections.noise_variance(self.controller, self.curvature, numerator)

@@ -1,6 +1,8 @@
 """A method's slowest mode among all of a problem's curvatures."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,10 @@ import numpy as np
 from ctrl_momentum.checks import Array, InputError, curvatures_of, whole
 from ctrl_momentum.linear import matrices
 from ctrl_momentum.linear.active_set import coupled_rate, require_loops, why_coupled
+from ctrl_momentum.linear.cellwise.running import COMPILING_TIME, compiling_after, over_cells
 from ctrl_momentum.linear.formulas import bands
-from ctrl_momentum.linear.formulas.margins import capacity
+from ctrl_momentum.linear.formulas.controller import controller_of
+from ctrl_momentum.linear.formulas.poles import rate_of
 from ctrl_momentum.linear.loci import Loci
 from ctrl_momentum.linear.loop import MAX_DELAY, FeedbackLoop
 from ctrl_momentum.linear.rest_point import weight_decay
@@ -23,6 +27,10 @@ from ctrl_momentum.problems.spectrum import Spectrum, ascending, diagonal_spectr
 
 # Up to about this many eigenvalues, trying each is as quick as a search.
 _FEW_RATES = 64
+# From this delay on, a single loop's polynomial gives its rate sooner than the eigenvalues of its matrix do.
+_LONG_DELAY = 50
+# In seconds: what NumPy then takes for each two poles.
+_PAIR_OF_POLES = 1e-7
 
 
 def as_spectrum(curvatures: Any) -> Spectrum:
@@ -64,7 +72,15 @@ def moving_modes(method: Method, curvatures: Any) -> Spectrum:
 
 def mode_rates(method: Method, curvatures: Array, delay: int = 0) -> Array:
     """The per-step rate at each curvature. A periodic method is taken over one period."""
-    return matrices.rates(visible_phases(method), curvatures, delay)
+    return _rates(visible_phases(method), curvatures, delay)
+
+
+def _rates(phases: list[Realization], curvatures: Any, delay: int) -> Array:
+    if delay < _LONG_DELAY or not is_single_loop(phases) or np.iscomplexobj(curvatures):
+        return matrices.rates(phases, curvatures, delay)
+    expected = _PAIR_OF_POLES * delay**2 * np.size(curvatures)
+    with matrices.quietly(), compiling_after(COMPILING_TIME - expected):
+        return np.asarray(over_cells(rate_of, controller_of(transfer(phases[0]), delay), np.asarray(curvatures, float)))
 
 
 def is_range(spectrum: Spectrum) -> bool:
@@ -88,11 +104,11 @@ def slowest_mode(method: Method, curvatures: Any, delay: int = 0) -> tuple[float
     few = not is_range(spectrum) and len(spectrum.curvatures) <= max(_FEW_RATES // (1 + delay), 2)
     tries_all = few or not spectrum.is_real
     values = spectrum.samples() if tries_all else np.array([spectrum.least, spectrum.greatest])
-    rates = matrices.rates(phases, values, delay)
+    rates = _rates(phases, values, delay)
     at, rate = values[rates.argmax()].item(), float(rates.max())
     if not (tries_all or (is_single_loop(phases) and bands.slowest_is_at_an_end(phases[0].order + delay))):
         at = _slowest_between(phases, spectrum, delay, at, rate)
-        rate = float(matrices.rates(phases, at, delay))
+        rate = float(_rates(phases, at, delay))
     # Heavy ball gives a whole band of curvatures one rate. The least of them dominates the error.
     if rates[0] >= rate * (1 - 1e-13):
         at = values[0].item()
@@ -102,31 +118,30 @@ def slowest_mode(method: Method, curvatures: Any, delay: int = 0) -> tuple[float
 
 def _slowest_between(phases: list[Realization], spectrum: Spectrum, delay: int, at: float, rate: float) -> float:
     """The slowest curvature, given the slower of the two ends."""
-    low, high = spectrum.least, spectrum.greatest
+    low, high = float(spectrum.least), float(spectrum.greatest)
 
-    def rate_at(_: None, curvature: float) -> float:
-        return float(matrices.rates(phases, curvature, delay))
+    def trial(_: None, one: float, other: float) -> tuple[float, float]:
+        curvature = (one + other) / 2
+        if not is_range(spectrum):
+            first = np.searchsorted(spectrum.curvatures, min(one, other))
+            last = np.searchsorted(spectrum.curvatures, max(one, other), side="right")
+            if first == last:
+                return math.nan, 0.0
+            curvature = float(spectrum.curvatures[(first + last) // 2])
+        return curvature, float(_rates(phases, curvature, delay))
 
-    def pick(_: None, one: float, other: float) -> float:
-        if is_range(spectrum):
-            return bands.middle(None, one, other)
-        first = np.searchsorted(spectrum.curvatures, min(one, other))
-        last = np.searchsorted(spectrum.curvatures, max(one, other), side="right")
-        return float(spectrum.curvatures[(first + last) // 2]) if first < last else math.nan
+    def next_cut_of_loci(_: None, sign: float, radius: float, size: float) -> float:
+        sizes = cuts(sign, radius)
+        return float(sizes[sizes > size].min(initial=math.inf))
 
-    def cuts_at(_: None, sign: float, radius: float, cuts: Array) -> int:
-        if loci is None:
-            polynomials = transfer(phases[0])
-            a, n = np.array([polynomials.denominator, polynomials.to_query], dtype=float)
-            return bands.circle_cuts((a, n, None, delay), sign, radius, cuts)
-        sizes = loci.cuts(sign, radius)
-        cuts[: len(sizes)] = sizes
-        return len(sizes)
-
-    loci = Loci(phases, delay, max(-low, high)) if not is_single_loop(phases) and low < high else None
-    cuts = np.empty(loci.capacity if loci else capacity(phases[0].order, delay))
+    loop = None
+    next_cut: Callable[..., float] = next_cut_of_loci
+    if is_single_loop(phases):
+        loop, next_cut = controller_of(transfer(phases[0]), delay), bands.next_cut
+    elif low < high:
+        cuts = functools.cache(Loci(phases, delay, max(-low, high)).cuts)
     with matrices.quietly():
-        return float(bands.slowest_curvature(rate_at, cuts_at, pick, None, cuts, low, high, at, rate))
+        return bands.slowest_curvature(trial, next_cut, loop, (low, high), at, rate)[0]
 
 
 def local_rate(method: Method, curvatures: Any, delay: int = 0) -> float:

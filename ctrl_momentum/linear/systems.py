@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
+from ctrl_momentum.linear.lifted_step import over_one_period
 from ctrl_momentum.linear.matrices import lifted, with_delay
 from ctrl_momentum.methods.realization import Realization
 
@@ -62,6 +63,12 @@ def noise_loop(rule: Realization, closed: "StateSpace", delay: int) -> "StateSpa
 
 def _to_iterate(A: Array, B: Array, states: list[str], source: str) -> "StateSpace":
     return discrete(A, B, np.eye(1, len(A)), states=states, inputs=source, outputs="iterate")
+
+
+def in_blocks(system: "StateSpace", steps: int) -> "StateSpace":
+    """So many steps as one, with the input held, and the iterate before each of them as an output."""
+    whole, iterates = over_one_period([np.hstack([system.A, system.B])] * steps)
+    return discrete(whole[:-1, :-1], whole[:-1, -1:], iterates[:, :-1], iterates[:, -1:], dt=steps)
 
 
 def transfer_function(numerator: Array, denominator: Array, delay: int) -> "TransferFunction":

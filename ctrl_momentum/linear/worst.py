@@ -8,7 +8,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.formulas import bands
-from ctrl_momentum.linear.formulas.margins import capacity, gain_margin_within
+from ctrl_momentum.linear.formulas.margins import gain_margin_within
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.linear.matrices import quietly
 from ctrl_momentum.linear.measures import FORMULAS, Margins
@@ -86,14 +86,12 @@ def _weakest_curvatures_of_any_rule(loop: FeedbackLoop, spectrum: Spectrum) -> t
 def _with_least_gain_margin(loop: FeedbackLoop, spectrum: Spectrum) -> float:
     """That curvature of a positive spectrum. Every loop at a positive curvature has the same stable ranges."""
     edges = loop.stable_curvatures()
-    return min(beside(spectrum, edges).tolist(), key=lambda size: gain_margin_within(edges, size))
+    return min(beside(spectrum, edges).tolist(), key=lambda size: gain_margin_within(edges.tolist(), size))
 
 
 def _weak_curvatures(loop: FeedbackLoop, spectrum: Spectrum) -> Array:
-    a, n, _ = loop.coefficients
-    weak = np.empty(2 * capacity(len(a), loop.delay))
     with quietly():
-        return weak[: bands.weak_curvatures(a, n, loop.delay, spectrum.least, spectrum.greatest, weak)]
+        return bands.weak_curvatures(loop.controller, np.array([spectrum.least]), np.array([spectrum.greatest]))[0]
 
 
 def worst_loop(loop: FeedbackLoop, spectrum: Spectrum, name: str) -> FeedbackLoop:

@@ -6,6 +6,7 @@ at the polynomials spares nearly every rule, and nearly every cell of a grid, th
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ ON_CIRCLE = 1e-9
 # Off the real axis, where no rule has a pole at 1 by design.
 _NO_SPECIAL_GAIN = 0.37 + 0.11j
 
+Call = Callable[..., Any]
+
 
 def visible_rule(method: Method, purpose: str) -> Realization:
     """The one step of a rule that has a single loop, as `purpose` needs."""
@@ -33,12 +36,13 @@ def visible_rule(method: Method, purpose: str) -> Realization:
     return visible_phases(method)[0]
 
 
-def visible_phases(method: Method) -> list[Realization]:
+def visible_phases(method: Method, call: Call = operator.call) -> list[Realization]:
     """The steps of one period, with only the modes that a run can show.
 
     The cells of a grid must have equally many states, so there a hidden pole moves to 0, where it changes nothing.
+    `call(formula, *arguments)` does the arithmetic of the look at their polynomials, which a large map compiles.
     """
-    phases = _reduced(method, trace_all(method).cycle)
+    phases = _reduced(method, trace_all(method).cycle, call)
     if method.period is None and _never_settles(phases[0]):
         raise NotLinearError(
             f"{type(method).__name__} keeps a mode that fades ever more slowly as k grows, as an average or an anchor "
@@ -56,13 +60,13 @@ def _never_settles(rule: Realization) -> bool:
     return bool((np.abs(np.linalg.eigvals(closed) - 1) < ON_CIRCLE).any())
 
 
-def _reduced(method: Method, phases: list[Realization]) -> list[Realization]:
-    if may_hide(method, phases) is False:
+def _reduced(method: Method, phases: list[Realization], call: Call) -> list[Realization]:
+    if may_hide(method, phases, call) is False:
         return phases
     if not (grid := grid_shape(method)):
         return _rounded(method)
     phases = _without_unread_states(phases)
-    cells = np.argwhere(np.broadcast_to(_may_hide_a_pole(method, phases), grid))
+    cells = np.argwhere(np.broadcast_to(_may_hide_a_pole(method, phases, call), grid))
     if not len(cells):
         return phases
     dense = [Blocks(*(np.array(np.broadcast_to(M, grid + M.shape[-2:])) for M in rule.blocks)) for rule in phases]
@@ -84,7 +88,7 @@ def hidden_state_grows(method: Method) -> bool:
     return bool(np.abs(hidden_poles(method)).max(initial=0) > 1 + ON_CIRCLE)
 
 
-def may_hide(method: Method, phases: list[Realization]) -> Any:
+def may_hide(method: Method, phases: list[Realization], call: Call = operator.call) -> Any:
     """False if no pole but 0 is hidden in any cell. Otherwise true for each cell in which one may be."""
     if (
         phases[0].order > 1
@@ -93,14 +97,14 @@ def may_hide(method: Method, phases: list[Realization]) -> Any:
     ):
         # A call that feeds only unread states closes a loop of its own, whose poles the open loop does not show.
         return True
-    return _may_hide_a_pole(method, phases)
+    return _may_hide_a_pole(method, phases, call)
 
 
-def _may_hide_a_pole(method: Method, phases: list[Realization]) -> Any:
+def _may_hide_a_pole(method: Method, phases: list[Realization], call: Call) -> Any:
     if phases[0].order == 1 or _is_plain_momentum(method, phases):
         return False
     polynomials = transfer(over_period(phases))
-    doubtful = _may_share_root(polynomials.denominator, polynomials.to_iterate)
+    doubtful = _may_share_root(polynomials.denominator, polynomials.to_iterate, call)
     return doubtful if _anywhere(doubtful) else False
 
 
@@ -158,7 +162,7 @@ def _without_unread_states(phases: list[Realization]) -> list[Realization]:
     return [Realization(rule.states, tuple(map(kept, rule.rows, read)), rule.ports) for rule in phases]
 
 
-def _may_share_root(a: list[Any], n: list[Any]) -> Any:
+def _may_share_root(a: list[Any], n: list[Any], call: Call) -> Any:
     """Whether, within round-off, the polynomials have a common root other than 0."""
     while n and not _anywhere(n[0] != 0):
         n = n[1:]
@@ -170,7 +174,7 @@ def _may_share_root(a: list[Any], n: list[Any]) -> Any:
     for length in range(len(n), 0, -1):
         ends_here = at_origin & (abs(n[length - 1]) > noise)
         if length > 1 and _anywhere(ends_here):
-            doubtful = doubtful | (ends_here & _remainder_vanishes(a, n[:length], noise))
+            doubtful = doubtful | (ends_here & (call(_remainder_vanishes, a, n[:length], noise) != 0))
         at_origin = at_origin ^ ends_here
         if not _anywhere(at_origin):
             break

@@ -68,7 +68,7 @@ def tile_values(job: Job, tile: Tile, together: frozenset[str], compiled: bool, 
         phases = visible_phases(method)
         values = np.max([rates(phases, factor * np.array(c), delay) for c in spectrum.samples()], axis=0)
     else:
-        values = predict_grid(method, grid, job.metric, spectrum, factor, delay, compiled, stop)
+        values = predict_grid(method, grid, job.metric, spectrum, factor, delay, compiled, stop, threads)
     return np.broadcast_to(values, shape)
 
 

@@ -21,6 +21,7 @@ class Plan:
     """A job and how to compute it. This is what a worker is sent."""
 
     job: Job
+    route: Route
     #: The axes along which one call can take an array of values.
     together: frozenset[str]
     #: Whether the time goes into machine code, which releases the GIL and which Ctrl-C cannot reach.
@@ -35,7 +36,7 @@ class Plan:
     @property
     def shares_tiles(self) -> bool:
         """Whether several threads can work on one tile."""
-        return self.compiled and self.job.goal is not None and bool(self.together)
+        return self.compiled and self.route is not Route.MATRICES and bool(self.together)
 
     def compute(self, tile: Tile, stop: Array | None = None, threads: int = 1) -> Array:
         """The values of one tile. Setting `stop[0]` abandons it."""
@@ -50,11 +51,11 @@ def plan_for(job: Job, is_portable: bool = False) -> Plan:
     batch_size = next((size for size in job.axes.get("batch_size", ()) if size), settings["batch_size"])
     route = route_of(job, {**settings, "batch_size": batch_size}, job.sample_method)
     if route in (Route.SEARCH, Route.MINI_BATCHES):
-        return Plan(job, frozenset(), False, _SEARCHED_CELL)
+        return Plan(job, route, frozenset(), False, _SEARCHED_CELL)
     if route is not Route.RUNS:
-        return Plan(job, predicted_together(job), *formula_pace(job, route))
+        return Plan(job, route, predicted_together(job), *formula_pace(job, route))
     together = runs_together(job)
     compiled, cell_nanoseconds = run_pace(job, together, is_portable)
     if compiled:
-        return Plan(job, together | (REPEATED & job.axes.keys()), True, cell_nanoseconds)
-    return Plan(job, together if together and job.acts_by_rows else frozenset(), False, cell_nanoseconds)
+        return Plan(job, route, together | (REPEATED & job.axes.keys()), True, cell_nanoseconds)
+    return Plan(job, route, together if together and job.acts_by_rows else frozenset(), False, cell_nanoseconds)

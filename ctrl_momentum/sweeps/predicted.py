@@ -3,16 +3,19 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.compiled.availability import numba_is_available
-from ctrl_momentum.linear.formulas import bands, margins, noise, poles, polynomials, response
-from ctrl_momentum.linear.formulas.polynomials import complex_scratch, scratch
+from ctrl_momentum.linear.cellwise.arithmetic import Value, anywhere, lesser, negation, where
+from ctrl_momentum.linear.cellwise.flow import in_line, taken, when
+from ctrl_momentum.linear.cellwise.rows import Row
+from ctrl_momentum.linear.cellwise.running import COMPILING_TIME, compiling_after, over_cells
+from ctrl_momentum.linear.formulas import bands, margins, poles, reflections, response
+from ctrl_momentum.linear.formulas.controller import Controller, controller_of
+from ctrl_momentum.linear.formulas.polynomials import value_at_one
 from ctrl_momentum.linear.loop import feedback_loop
-from ctrl_momentum.linear.measures import StepInfo
 from ctrl_momentum.linear.spectral import is_range
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.cells import cell_of
@@ -20,210 +23,188 @@ from ctrl_momentum.methods.transfer import transfer
 from ctrl_momentum.methods.visible import visible_phases
 from ctrl_momentum.problems.spectrum import Spectrum
 
+# No formula says at which curvature of a range these are worst, so that is found by zooming.
+_ZOOMED = ("overshoot", "settling_steps", "noise_variance")
 # Each zoom cuts the range round the worst curvature into parts and keeps two, so these narrow it 65,536 times.
 _ZOOMS, _PARTS = 8, 8
 #: The loops that zooming looks at.
 ZOOM_LOOPS = _ZOOMS * (_PARTS - 1)
+# Curvatures are taken together up to this many loops, which hides the cost of a call and keeps memory in bounds.
+_LOOPS_AT_ONCE = 1 << 16
+# Single cells come by the thousand, from a search. So NumPy gets only this share of the usual time on a formula.
+_FOR_A_SEARCH = 0.2
+# With so many states, a formula takes twice as long to compile as with one.
+_DOUBLING_STATES = 7
+# With more clearance than this, a variance keeps eight digits, and needs no look at the poles.
+_CLEAR_FOR_VARIANCE = 1e-8
 
-# Each of these gives a badness, so that the worst is the greatest, and infinite if the loop is unstable.
-# `loop` is (a, n, output, delay, offsets); `offsets` carries each loop's poles to the next as a first guess.
-# A step figure is NaN where the poles are too crowded for floats.
+Badness = Callable[[Controller, Value], Any]
 
-
-def _rate(loop: Any, curvature: float) -> float:
-    a, n, _, delay, offsets = loop
-    return poles.find_poles(a, n, curvature, delay, offsets)
-
-
-def _phase_margin(loop: Any, curvature: float) -> float:
-    return -margins.phase_margins(loop[0], loop[1], curvature, loop[3])[0] if _rate(loop, curvature) < 1 else math.inf
-
-
-def _delay_margin(loop: Any, curvature: float) -> float:
-    return -margins.phase_margins(loop[0], loop[1], curvature, loop[3])[1] if _rate(loop, curvature) < 1 else math.inf
+# Each of these formulas gives a loop's badness, so that the worst is the greatest, and infinite if it is unstable.
+# A step figure or a variance is NaN where the poles are too crowded for floats.
 
 
-def _step_figure(figure: Any, loop: Any, curvature: float) -> float:
-    a, n, output, delay, offsets = loop
-    stable = _rate(loop, curvature) < 1
-    if poles.crowded(a, n, curvature, delay, offsets):
-        return math.nan
-    return figure(a, n, output, curvature, delay, offsets) if stable else math.inf
+def _margins(controller: Controller, curvature: Value) -> tuple[Value, Value]:
+    """Of the phase margin and of the delay margin."""
+    is_stable = reflections.is_stable(controller, curvature)
+    phase, steps, _ = when(is_stable, margins.phase_margins, (controller, curvature), (-math.inf,) * 3)
+    return -phase, -steps
 
 
-def _overshoot(loop: Any, curvature: float) -> float:
-    return _step_figure(response.overshoot, loop, curvature)
+def _by_poles(controller: Controller, curvature: Value) -> tuple[Value, Value, Row]:
+    """Whether the loop is stable; whether its poles are too crowded for floats; and those poles."""
+    found = poles.find_poles(controller, curvature)
+    return poles.rate_from(controller, curvature, found) < 1, poles.crowded(controller, curvature, found), found
 
 
-def _settling_steps(loop: Any, curvature: float) -> float:
-    return _step_figure(response.settling_steps, loop, curvature)
+def _step_figure(figure: Callable[[response.Transient], Value], controller: Controller, curvature: Value) -> Value:
+    is_stable, is_crowded, found = _by_poles(controller, curvature)
+    settles = is_stable & (curvature * value_at_one(controller.output) != 0)
+    given, otherwise = (controller, curvature, found), where(is_crowded, math.nan, math.inf)
+    return when(settles & negation(is_crowded), lambda *loop: figure(response.transient_of(*loop)), given, otherwise)
 
 
-def _noise_variance(loop: Any, curvature: float) -> float:
-    a, n, output, delay, offsets = loop
-    return noise.noise_variance(a, n, output, curvature, delay, offsets) if _rate(loop, curvature) < 1 else math.inf
+def _noise_variance(controller: Controller, curvature: Value) -> Value:
+    loop = controller, curvature
+    seems_stable, clearance = reflections.stability(*loop)
+    is_unclear = negation(clearance > _CLEAR_FOR_VARIANCE)
+    is_stable, is_crowded = when(is_unclear, lambda *loop: _by_poles(*loop)[:2], loop, (seems_stable, False))
+    variance = when(is_stable, reflections.noise_variance, (*loop, controller.output), math.inf)
+    return where(is_crowded, math.nan, variance)
 
 
-def _worse(one: float, other: float) -> float:
-    """The greater badness, or NaN if either is."""
-    return other if other > one or math.isnan(other) else one
+def _on_arrays(formula: Badness) -> Badness:
+    return functools.partial(over_cells, formula)
 
 
-def _worst(badness: Any, between: Any, loop: Any, curvatures: Array, factor: float) -> float:
-    """The greatest badness among the curvatures, and where `between` looks between them."""
-    worst, at = -math.inf, 0
-    # From the top, where instability usually is.
-    for i in range(len(curvatures) - 1, -1, -1):
-        value = badness(loop, factor * curvatures[i])
-        if not value <= worst:
-            worst, at = value, i
-            if not worst < math.inf:
-                return worst
-    return _worse(worst, between(badness, loop, curvatures, factor, at, worst))
-
-
-# Each of these gives the greatest badness between the curvatures, of which the one at index `at` is the `worst`.
-
-
-def _nowhere(badness: Any, loop: Any, curvatures: Array, factor: float, at: int, worst: float) -> float:
-    return worst
-
-
-def _at_slowest(badness: Any, loop: Any, curvatures: Array, factor: float, at: int, worst: float) -> float:
-    a, _, _, delay, offsets = loop
-    if bands.slowest_is_at_an_end(len(offsets)):
-        return worst
-    low, high, guess = factor * curvatures[0], factor * curvatures[-1], factor * curvatures[at]
-    rate = _rate(loop, guess)
-    for end in (low, high):
-        trial = rate if end == guess else _rate(loop, end)
-        if trial > rate:
-            guess, rate = end, trial
-    cuts = scratch(margins.capacity(len(a) - 1, delay))
-    slowest = bands.slowest_curvature(_rate, bands.circle_cuts, bands.middle, loop, cuts, low, high, guess, rate)
-    return badness(loop, slowest)
-
-
-def _at_weakest(badness: Any, loop: Any, curvatures: Array, factor: float, at: int, worst: float) -> float:
-    a, n, _, delay, _ = loop
-    worst = _at_slowest(badness, loop, curvatures, factor, at, worst)
-    weak = scratch(2 * margins.capacity(len(a), delay))
-    for i in range(bands.weak_curvatures(a, n, delay, factor * curvatures[0], factor * curvatures[-1], weak)):
-        worst = max(worst, badness(loop, weak[i]))
-    return worst
-
-
-def _by_zooming(badness: Any, loop: Any, curvatures: Array, factor: float, at: int, worst: float) -> float:
-    """These figures peak sharply only where a pole nears the circle, so the slowest curvature is tried as well."""
-    slowest = _at_slowest(badness, loop, curvatures, factor, at, worst)
-    low, high, best = curvatures[max(at - 1, 0)], curvatures[min(at + 1, len(curvatures) - 1)], curvatures[at]
-    for _ in range(_ZOOMS):
-        spacing = (high - low) / _PARTS
-        for i in range(1, _PARTS):
-            value = badness(loop, factor * (low + i * spacing))
-            if value > worst:
-                best = low + i * spacing
-            worst = _worse(worst, value)
-        low, high = max(low, best - spacing), min(high, best + spacing)
-    return _worse(worst, slowest)
-
-
-def _gain_margin(loop: Any, curvatures: Array, factor: float, interval: bool) -> float:
-    """The stable ranges do not depend on the curvature, so they are found once for each sign."""
-    a, n, _, delay, _ = loop
-    edges, count, sign, least = scratch(margins.capacity(len(a) - 1, delay)), 0, 0.0, math.inf
-    for i in range(len(curvatures)):
-        curvature = factor * curvatures[i]
-        if curvature == 0:
-            least = least if _rate(loop, 0.0) < 1 else 0.0
-            continue
-        if curvature * sign <= 0:
-            sign = math.copysign(1.0, curvature)
-            count = margins.stable_ranges(a, n, sign, delay, edges)
-            # In an unstable band the margin is least at the top, where the next stable range starts.
-            for j in range(2, count if interval else 0, 2):
-                if curvatures[0] <= sign * edges[j] / factor <= curvatures[-1]:
-                    least = min(least, margins.gain_margin_within(edges[:count], edges[j]))
-        least = min(least, margins.gain_margin_within(edges[:count], abs(curvature)))
-    return least
-
-
-def _pair_rates(table: Array, rows: Array, curvatures: Array, out: Array) -> None:
-    """The rate of two-pole loops, the commonest map, in a loop that is simple enough to be vectorised."""
-    a1, a2, n1, n2, factor = table[rows[1]], table[rows[2]], table[rows[4]], table[rows[5]], table[rows[-1]]
-    for k in range(len(curvatures)):
-        curvature = curvatures[k]
-        for i in range(len(out)):
-            one, other = poles.pole_pair(a1[i], a2[i], n1[i], n2[i], factor[i] * curvature)
-            out[i] = max(poles.radius(one), poles.radius(other), out[i] if k else 0.0)
-
-
-_BADNESS = {
+_rate = _on_arrays(poles.rate_of)
+_BADNESS: dict[str, Badness] = {
     "rate": _rate,
-    "gain_margin": _rate,
-    "phase_margin": _phase_margin,
-    "delay_margin": _delay_margin,
-    "overshoot": _overshoot,
-    "settling_steps": _settling_steps,
-    "noise_variance": _noise_variance,
+    "phase_margin": lambda *loop: over_cells(_margins, *loop)[0],
+    "delay_margin": lambda *loop: over_cells(_margins, *loop)[1],
+    "overshoot": _on_arrays(functools.partial(_step_figure, response.overshoot)),
+    "settling_steps": _on_arrays(functools.partial(_step_figure, response.settling_steps)),
+    "noise_variance": _on_arrays(_noise_variance),
 }
 
 
-def _over_cells(metric: str, interval: bool) -> Callable[..., None]:
-    badness, is_margin = _BADNESS[metric], metric.endswith("margin")
-    is_rate, is_gain = metric == "rate", metric == "gain_margin"
-    # A kernel holds the search between curvatures only if it needs it, because that is slow to compile.
-    between = _nowhere if not interval else _at_slowest if is_rate else _at_weakest if is_margin else _by_zooming
+class _Search(NamedTuple):
+    """The search for each cell's worst value over the curvatures, which are ascending."""
 
-    def over_cells(table: Array, rows: Array, delay: int, curvatures: Array, out: Array, stop: Array) -> None:
-        """`rows` says which row of `table` holds each coefficient of the three polynomials, then the factor."""
-        size = len(rows) // 3
-        if is_rate and size == 3 and delay == 0:
-            return _pair_rates(table, rows, curvatures, out)
-        cell, offsets = scratch(len(rows)), complex_scratch(size - 1 + delay)
-        loop = (cell[:size], cell[size : 2 * size], cell[2 * size : 3 * size], delay, offsets)
-        offsets[0] = math.nan
-        for i in range(len(out)):
-            if stop[0]:
-                break
-            for j in range(len(rows)):
-                cell[j] = table[rows[j], i]
-            if is_gain:
-                out[i] = _gain_margin(loop, curvatures, cell[-1], interval)
-            else:
-                worst = _worst(badness, between, loop, curvatures, cell[-1])
-                out[i] = (-worst if worst < math.inf else math.nan) if is_margin else worst
-        return None
+    metric: str
+    badness: Badness
+    curvatures: Array
+    #: Whether the curvatures between those count too.
+    is_range: bool
+    stop: Array
 
-    return over_cells
+    def worst(self, controller: Controller, factor: Value, grid: tuple[int, ...]) -> Array:
+        """The greatest badness. NaN, for crowded poles, is greater than any."""
+        if self.is_range:
+            factors = np.broadcast_to(factor, grid).ravel()
+            return np.reshape(self._within_range(in_line(controller, grid), factors), grid)
+        blocks = self._at_curvatures(controller, factor, grid)
+        return functools.reduce(np.maximum, (block[0] if len(block) == 1 else block.max(axis=0) for block in blocks))
+
+    def _at_curvatures(self, controller: Controller, factor: Value, grid: tuple[int, ...]) -> Any:
+        """The badness in blocks, with some of the curvatures along a first axis."""
+        count = max(_LOOPS_AT_ONCE // math.prod(grid), 1)
+        for first in range(0, len(self.curvatures), count):
+            yield self.badness(
+                controller, factor * self.curvatures[first : first + count].reshape(-1, *[1] * len(grid))
+            )
+            if self.stop[0]:
+                return
+
+    def _within_range(self, controller: Controller, factor: Array) -> Array:
+        tried = np.concatenate(list(self._at_curvatures(controller, factor, factor.shape)))
+        # Of equal values, the one at the greatest curvature is looked at more closely.
+        worst, at = tried.max(axis=0), len(tried) - 1 - tried[::-1].argmax(axis=0)
+        if self.metric == "rate":
+            return _slowest(controller, factor * self.curvatures[:, None], tried)[1]
+        between = self._by_zooming if self.metric in _ZOOMED else self._at_weakest
+        worst = when(worst < math.inf, self._with_slowest, (controller, factor, worst), worst)
+        return when(worst < math.inf, between, (controller, factor, worst, at), worst)
+
+    def _with_slowest(self, controller: Controller, factor: Array, worst: Array) -> Array:
+        """Every figure is at its worst where a pole leaves the circle, and peaks sharply only where one nears it."""
+        if bands.slowest_is_at_an_end(controller.pole_count):
+            return worst
+        ends = factor * self.curvatures[[0, -1], None]
+        slowest, _ = _slowest(controller, ends, _rate(controller, ends))
+        is_inside = (slowest != ends[0]) & (slowest != ends[1])
+        return np.maximum(worst, when(is_inside, self.badness, (controller, slowest), worst))
+
+    def _at_weakest(self, controller: Controller, factor: Array, worst: Array, at: Array) -> Array:
+        weak, cells = bands.weak_curvatures(controller, *(factor * self.curvatures[[0, -1], None]))
+        if len(weak):
+            np.maximum.at(worst, cells, self.badness(taken(controller, cells), weak))
+        return worst
+
+    def _by_zooming(self, controller: Controller, factor: Array, worst: Array, at: Array) -> Array:
+        low, best, high = (self.curvatures[np.clip(at + side, 0, len(self.curvatures) - 1)] for side in (-1, 0, 1))
+        greatest = self.badness(controller, factor * best)
+        for _ in range(_ZOOMS):
+            spacing = (high - low) / _PARTS
+            tried = self.badness(controller, factor * (low + spacing * np.arange(1, _PARTS)[:, None]))
+            best = np.where(tried.max(axis=0) > greatest, low + spacing * (1 + tried.argmax(axis=0)), best)
+            greatest = np.maximum(greatest, tried.max(axis=0))
+            low, high = np.maximum(low, best - spacing), np.minimum(high, best + spacing)
+        return np.maximum(worst, greatest)
 
 
-@functools.cache
-def _compiled(metric: str, interval: bool) -> Any:
-    from ctrl_momentum.compiled import jit
+def _slowest(controller: Controller, ends: Array, rates: Array) -> tuple[Array, Array]:
+    """The slowest curvature between two ends, which have these rates, and its rate."""
 
-    _register()
-    return jit.compile_kernel(_over_cells(metric, interval), metric, interval)
+    def trial(controller: Controller, one: Value, other: Value) -> tuple[Value, Value]:
+        return (one + other) / 2, _rate(controller, (one + other) / 2)
 
-
-@functools.cache
-def _register() -> None:
-    from ctrl_momentum.compiled import jit
-
-    jit.on_stack(scratch, np.dtype(float))
-    jit.on_stack(complex_scratch, np.dtype(complex))
-    jit.allow([poles.find_poles, poles.pole_pair, poles.radius, poles.decay, polynomials.square], inline=True)
-    jit.allow([_rate, _worst, _worse, _nowhere, _step_figure, poles.crowded], inline=True)
-    jit.allow(jit.functions_of(polynomials, poles, margins, bands, response, noise))
-    jit.allow([*_BADNESS.values(), _at_slowest, _at_weakest, _by_zooming, _gain_margin, _pair_rates])
+    at, next_cut = np.where(rates[0] > rates[1], *ends), functools.partial(over_cells, bands.next_cut)
+    return bands.slowest_curvature(trial, next_cut, controller, ends, at, rates.max(axis=0))
 
 
-def curvatures_for(metric: str, order: int, delay: int, spectrum: Spectrum) -> tuple[Array, bool]:
-    """The curvatures to try, and whether those between them count too."""
+def _gain_margin(controller: Controller, factor: Value, curvatures: Array, is_range: bool) -> Value:
+    """The stable ranges do not depend on the curvature, so they are found once for each sign."""
+    least: Value = math.inf
+    if anywhere(is_flat := (factor == 0) | (0 in curvatures)):
+        least = where(is_flat & negation(_rate(controller, 0.0) < 1), 0.0, math.inf)
+    scale = where(factor == 0, math.nan, abs(factor))
+    for side in (1.0, -1.0):
+        if not len(sizes := np.sort(side * curvatures[side * curvatures > 0])):
+            continue
+        edges = margins.stable_ranges(controller, where(factor < 0, -side, side))
+        # The margin rises up to the first stable range, and then falls, but for a jump where a further one starts.
+        candidates = [scale * size for size in {float(sizes[0]), float(sizes[-1])}]
+        for start in edges[2::2]:
+            below = scale * sizes[np.maximum(np.searchsorted(sizes, start / scale, side="right") - 1, 0)]
+            is_inside = is_range & (curvatures[0] <= side * start / scale) & (side * start / scale <= curvatures[-1])
+            candidates.append(where(is_inside, start, below))
+        least = over_cells(_least_gain_margin, least, edges, candidates)
+    return least
+
+
+def _least_gain_margin(least: Value, edges: list[Value], sizes: list[Value]) -> Value:
+    for size in sizes:
+        least = lesser(least, margins.gain_margin_within(edges, size))
+    return least
+
+
+def curvatures_for(metric: str, poles: int, spectrum: Spectrum) -> tuple[Array, bool]:
+    """The curvatures to try on a loop with so many poles, and whether those between them count too."""
+    if is_range(spectrum) and metric not in _ZOOMED:
+        # For these, `bands` or the stable ranges show every curvature that could be worse than the ends.
+        return np.array([spectrum.least, spectrum.greatest]), not (
+            metric == "rate" and bands.slowest_is_at_an_end(poles)
+        )
     curvatures = spectrum.samples()
-    if metric == "rate" and bands.slowest_is_at_an_end(order + delay):
-        return np.unique(curvatures[[0, -1]]), False
+    if metric == "rate" and bands.slowest_is_at_an_end(poles) and len(curvatures) > 2:
+        return curvatures[[0, -1]], False
     return curvatures, is_range(spectrum)
+
+
+def kernel_size(method: Method) -> float:
+    """The length of this rule's machine code, over that for few states. It spells out each product of polynomials."""
+    return 1 + (len(method.states) / _DOUBLING_STATES) ** 2
 
 
 def predict_grid(
@@ -235,38 +216,31 @@ def predict_grid(
     delay: int,
     compiled: bool,
     stop: Array,
+    threads: int = 1,
 ) -> Array:
     """The metric's worst value over the spectrum, times `factor`, for each cell of an array-valued method."""
-    rule = transfer(visible_phases(method)[0])
-    order = len(rule.denominator) - 1
-    table, rows = _tabulate([*rule.denominator, *rule.to_query, *rule.to_iterate, factor], grid)
-    curvatures, interval = curvatures_for(metric, order, delay, spectrum)
-    over_cells = _compiled(metric, interval) if compiled and numba_is_available() else _over_cells(metric, interval)
-    out = np.empty(grid)
-    with np.errstate(all="ignore"):
-        over_cells(table.reshape(len(table), -1), rows, delay, curvatures, out.reshape(-1), stop)
-        # The formulas give NaN for a step figure where the poles are too crowded, and those cells are done again.
-        crowded = np.argwhere(np.isnan(out)) if metric in StepInfo.shown else ()
-        for cell in map(tuple, crowded):
-            if stop[0]:
-                break
-            *polynomial_rows, scale = table[(rows, *cell)]
-            offsets = np.full(order + delay, complex(math.nan))
-            loop = (*np.reshape(polynomial_rows, (3, -1)), delay, offsets)
-            figure = functools.partial(_single_figure, cell_of(method, cell), metric)
-            out[cell] = _worst(figure, _by_zooming if interval else _nowhere, loop, curvatures, scale)
-    return out
+    patience = 0.0 if compiled and grid else COMPILING_TIME * kernel_size(method) * (1 if grid else _FOR_A_SEARCH)
+    with np.errstate(all="ignore"), compiling_after(patience, threads):
+        controller = controller_of(transfer(visible_phases(method, over_cells)[0]), delay)
+        curvatures, is_range = curvatures_for(metric, controller.pole_count, spectrum)
+        if metric == "gain_margin":
+            return np.broadcast_to(_gain_margin(controller, factor, curvatures, is_range), grid)
+        search = _Search(metric, _BADNESS[metric], curvatures, is_range, stop)
+        worst = np.broadcast_to(search.worst(controller, factor, grid), grid)
+        if metric.endswith("margin"):
+            return np.where(worst < math.inf, -worst, math.nan)
+        if metric == "rate" or not np.isnan(worst).any():
+            return worst
+        # The formulas give NaN where the poles are too crowded, and those cells are done again one by one.
+        worst, factors = worst.copy(), np.broadcast_to(factor, grid)
+        for cell in map(tuple, np.argwhere(np.isnan(worst))):
+            if not stop[0]:
+                worst[cell] = _worst_of_crowded(search, cell_of(method, cell), factors[cell].item(), delay)
+        return worst
 
 
-def _tabulate(coefficients: list[Any], grid: tuple[int, ...]) -> tuple[Array, Array]:
-    """A table with a row over the grid for each distinct coefficient, and each coefficient's row in it."""
-    distinct = {id(value): value for value in coefficients}
-    table = np.empty((len(distinct), *grid))
-    for i, value in enumerate(distinct.values()):
-        table[i] = value
-    return table, np.array([list(distinct).index(id(value)) for value in coefficients])
-
-
-def _single_figure(method: Method, metric: str, loop: Any, curvature: float) -> float:
-    """A step figure from `feedback_loop`, which turns to long decimals for crowded poles."""
-    return feedback_loop(method, curvature, loop[3]).figure(metric)
+def _worst_of_crowded(search: _Search, method: Method, factor: float, delay: int) -> Array:
+    """The figure from `feedback_loop`, which turns to long decimals for crowded poles."""
+    loop = feedback_loop(method, delay=delay)
+    figures = np.vectorize(lambda curvature: loop.at(curvature).figure(search.metric), [float])
+    return search._replace(badness=lambda _, curvatures: figures(curvatures)).worst(loop.controller, factor, ())

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array, InputError, finite, number, positive, whole
-from ctrl_momentum.linear.formulas.poles import characteristic
 from ctrl_momentum.linear.formulas.polynomials import is_round_off
 from ctrl_momentum.methods.base import Method, single, unchecked
 from ctrl_momentum.methods.equivalence import momentum_form
@@ -95,8 +94,7 @@ def place_poles(
 
     def remainder(values: Array) -> Array:
         polynomials = transfer(trace_all(unchecked(method, **dict(zip(names, values, strict=True)))).cycle[0])
-        rest = np.empty(len(polynomials.denominator) + delay)
-        characteristic(np.array(polynomials.denominator), np.array(polynomials.to_query), curvature, delay, rest)
+        rest = np.polyadd([*polynomials.denominator, *[0.0] * delay], curvature * np.array(polynomials.to_query))
         for i in range(len(rest) - len(names)):
             rest[i : i + len(factor)] -= rest[i] * np.array(factor)
         return rest[-len(names) :]

@@ -100,3 +100,11 @@ def test_a_cluster_that_floats_throw_out_of_the_circle_is_still_stable():
     assert 1 - loop.rate == pytest.approx(-1e-4 * slowest, rel=1e-2)
     with pytest.raises(cm.InputError, match="too close together"):
         _ = loop.margins
+
+
+def test_crowded_poles_have_the_noise_variance_of_a_plain_loop():
+    # Noise on the gradient moves the iterate as the minimiser does, so this is the energy of the pulse response.
+    expected = (np.diff(smoothed_errors(1e-4, 5e-4, 2, 200_000)) ** 2).sum()
+    assert cm.feedback_loop(Smoothed(1e-4, 5e-4), delay=2).noise_variance == pytest.approx(expected, rel=1e-6)
+    cells = cm.sweep(Smoothed, None, "noise_variance", step_size=[1e-4, 0.5], share=5e-4, delay=2).values
+    assert cells == pytest.approx([expected, np.inf], rel=1e-6)

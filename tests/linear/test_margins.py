@@ -169,3 +169,36 @@ def test_a_narrow_stable_range_between_two_close_crossings_is_found_under_delay(
     assert loop.stable
     for edge in loop.margins.stable_factors:
         assert oracles.family_rate(0.025 * edge, 1.04, 6, 3) == pytest.approx(1, abs=1e-10)
+
+
+@pytest.mark.parametrize("delay", [2, 5, 17])
+def test_with_no_curvature_an_integrator_is_not_stable(delay):
+    for method in cm.TorchSGD(0.0468, 0.8788, nesterov=True), cm.AggregatedMomentum(0.0016, (0.0, 0.992, 0.66)):
+        loop = cm.feedback_loop(method, 0.0, delay)
+        assert (loop.rate, loop.margins.gain, loop.step_info().settling_steps) == (1, 0, math.inf)
+
+
+def test_with_a_long_delay_a_resonance_far_above_the_first_crossing_can_set_the_gain_margin():
+    governs = 0
+    for angle, gap, delay in (2.0, 1e-3, 40), (0.9, 3e-3, 61), (2.8, 1e-2, 25), (1.3, 0.2, 33):
+        pole = (1 - gap) * np.exp(1j * angle)
+        bottom = np.poly([pole, pole.conjugate()]).real
+        method = cm.Compensator((0, 0, bottom.sum()), tuple(bottom), 1.0)
+
+        def rate_at(curvature, bottom=bottom, delay=delay):
+            own = np.r_[np.convolve([1, -1], bottom), np.zeros(delay)]
+            return np.abs(np.roots(np.polyadd(own, [curvature * bottom.sum()]))).max()
+
+        limit = cm.feedback_loop(method, 1e-6, delay).formulas.margins.gain * 1e-6
+        assert max(rate_at(share * limit) for share in (0.1, 0.5, 0.9, 1 - 1e-6)) < 1 < rate_at(limit * (1 + 1e-6))
+        governs += limit < 0.5 * 2 * math.sin(math.pi / (4 * delay + 2))
+    assert governs >= 2
+
+
+@pytest.mark.parametrize("delay", [60, 230])
+def test_the_rate_at_a_long_delay_is_that_of_the_polynomial(delay):
+    curvatures = [0.03, 1.0, 7.0]
+    for h, beta, gamma in (1e-4, 0.9, 0.9), (3e-3, 0.5, 0.0):
+        expected = max(oracles.family_rate(h * curvature, beta, gamma, delay) for curvature in curvatures)
+        rate = cm.local_rate(cm.GeneralMomentum(h, beta, gamma), curvatures, delay)
+        assert 1 - rate == pytest.approx(1 - expected, rel=1e-6)

@@ -34,7 +34,6 @@ def test_on_random_loops_its_figures_equal_the_formulas_and_an_oracle(seed):
             np.testing.assert_allclose(
                 bode.response, oracles.family_response(h, beta, gamma, delay, bode.frequency), 1e-6
             )
-        # The benchmarks step the slower loops too, which take python-control up to half a second each.
         if rate < 0.99:
             ours, theirs = loop.formulas.step_info(), loop.step_info()
             expected = step_figures(oracles.family_step(h, beta, gamma, delay, 4000))
@@ -126,3 +125,15 @@ def test_the_longest_delay_is_the_last_before_the_first_unstable_one():
             assert max(rates[:-1]) < 1 < rates[-1]
     # One step of delay puts these poles exactly on the circle.
     assert cm.feedback_loop(cm.HeavyBall(0.1, 0.9)).max_delay == 0
+
+
+@pytest.mark.parametrize(("h", "beta", "delay"), [(4e-5, 0.9, 0), (0.3, 0.999, 0), (1e-3, 0.95, 30)])
+def test_it_steps_a_slow_loop_too(h, beta, delay):
+    loop, iterates = (
+        cm.feedback_loop(cm.HeavyBall(h, beta), delay=delay),
+        oracles.family_step(h, beta, 0, delay, 90_000),
+    )
+    info, response = loop.step_info(), loop.step_response(9999)
+    assert (info.source, response.source) == ("python-control",) * 2
+    assert [info.overshoot, info.settling_steps] == pytest.approx(step_figures(iterates), abs=1e-6)
+    assert response.x == pytest.approx(iterates[:10_000], abs=1e-9)

@@ -176,3 +176,8 @@ def test_the_cascades_signals_along_a_real_run_are_those_of_the_closed_loops():
     closed = loops.run(cm.Rosenbrock(), steps=19)
     for name, values in loops.signals(cm.Rosenbrock(), run.query).items():
         assert values == pytest.approx(closed[name])
+
+
+def test_a_complex_region_with_too_long_a_delay_is_refused():
+    with pytest.raises(cm.InputError, match=r"502 states.*at most 128"):
+        cm.complex_region(cm.HeavyBall(0.1, 0.5), [1 + 1j], delay=500)

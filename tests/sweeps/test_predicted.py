@@ -24,7 +24,7 @@ def worst(metric, method, curvatures, delay=0):
 
 
 @pytest.mark.parametrize("metric", ONE_POINT)
-def test_every_method_and_metric_equals_the_one_point_api(compiled, metric):
+def test_every_method_and_metric_equals_the_one_point_api(metric):
     rng, curvatures = np.random.default_rng(0), [0.05, 0.4, 1.0]
     for method in LINEAR:
         name = method.step_name()

@@ -1,11 +1,27 @@
 """Find the worst curvature of a range from the frequency response, so that no band is too narrow to be seen."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.formulas.margins import capacity, crossings, loop_at, phase_knots, spare_at, to_w_plane
-from ctrl_momentum.linear.formulas.polynomials import divide_integrators, scratch, square
+from ctrl_momentum.linear.cellwise.arithmetic import (
+    Value,
+    anywhere,
+    exp,
+    greater,
+    lesser,
+    power,
+    where,
+)
+from ctrl_momentum.linear.cellwise.flow import repeat, taken, when
+from ctrl_momentum.linear.cellwise.running import over_cells
+from ctrl_momentum.linear.formulas.controller import Controller
+from ctrl_momentum.linear.formulas.knots import HIGHEST, LOWEST, grid_size, phase_knots
+from ctrl_momentum.linear.formulas.margins import next_crossings, size_crossing_over, spare_at
+from ctrl_momentum.linear.formulas.polynomials import times
 
 # A mode is slower only if it is so by this share of |1 − rate|, and by more than the round-off in a rate.
 _SLOWER, _ROUND_OFF = 1e-9, 1e-14
@@ -16,6 +32,7 @@ _MAX_ROUNDS = 64
 # The phase is monotone between knots, but the delay margin need not be, so each gap is looked at in parts.
 # A resonance ends at a knot, so they shrink towards both ends, to about 1/30,000 of the gap.
 _PARTS, _CROWDING = 32, 11.0
+_SHARES = np.r_[1 / (1 + np.exp(_CROWDING * (1 - 2 * np.arange(1, _PARTS) / _PARTS))), 1.0]
 # Golden sections that shrink 30 decades of frequency to a part in 1e8.
 _SECTIONS, _GOLDEN = 48, (math.sqrt(5) - 1) / 2
 
@@ -29,118 +46,115 @@ def slowest_is_at_an_end(poles: int) -> bool:
     return poles <= 2
 
 
-def _sizes(low: float, high: float, sign: float) -> tuple[float, float]:
+def _sizes(low: Value, high: Value, sign: float) -> tuple[Value, Value]:
     """The least and the greatest size of the curvatures with this sign in a range. They are in order if any are."""
-    return max(min(sign * low, sign * high), 0.0), max(sign * low, sign * high)
+    return greater(lesser(sign * low, sign * high), 0.0), greater(sign * low, sign * high)
 
 
 def slowest_curvature(
-    rate_at: Any, cuts_at: Any, pick: Any, loop: Any, cuts: Array, low: float, high: float, at: float, rate: float
-) -> float:
-    """The curvature from `low` to `high` with the greatest rate, given one `at` whose `rate` no end exceeds.
+    trial: Callable[..., Any], next_cut: Callable[..., Value], loop: Any, ends: Any, at: Value, rate: Value
+) -> tuple[Value, Value]:
+    """The curvature between the `ends` with the greatest rate, and that rate, given one `at` that no end exceeds.
 
     A slower mode can lie only between curvatures that put a pole on the circle of the greatest rate so far. So
     try one between each two of those, and repeat: Boyd and Balakrishnan's level-set method.
 
-    `cuts_at(loop, sign, radius, cuts)` writes the sizes of those curvatures in order and counts them.
-    `pick(loop, one, other)` gives a curvature between two, or NaN if the problem has none there.
+    `next_cut(loop, sign, radius, size)` gives the next greater size of such a curvature, or infinity.
+    `trial(loop, one, other)` gives a curvature between two and its rate, which is 0 if the problem has none there.
     """
+
+    def next_band(given: Any, state: Any) -> tuple[Any, Value]:
+        (loop, sign, near, far, radius), (left, at, rate) = given, state
+        right = lesser(far, next_cut(loop, sign, radius, left))
+        curvature, tried = when((near < left) | (right < far), trial, (loop, sign * left, sign * right), (at, 0.0))
+        return (right, where(tried > rate, curvature, at), greater(rate, tried)), right < far
+
+    def next_circle(given: Any, slowest: Any) -> tuple[Any, Value]:
+        rate = slowest[1]
+        radius = greater(rate + _SLOWER * abs(1 - rate) + _ROUND_OFF, _LEAST_RATE)
+        radius = where(rate < 1, lesser(radius, 1.0), radius)
+        _, at, rate = repeat(next_band, (*given, radius), (given[2], *slowest))
+        return (at, rate), (radius <= rate) & (rate < _GREATEST_RATE)
+
     for sign in (1.0, -1.0):
-        near, far = _sizes(low, high, sign)
-        for _ in range(_MAX_ROUNDS if far > near and rate < _GREATEST_RATE else 0):
-            radius = max(rate + _SLOWER * abs(1 - rate) + _ROUND_OFF, _LEAST_RATE)
-            radius = min(radius, 1.0) if rate < 1 else radius
-            count, left = cuts_at(loop, sign, radius, cuts), near
-            for i in range(count + 1):
-                right = min(cuts[i], far) if i < count else far
-                if left < right and (near < left or right < far):
-                    curvature = pick(loop, sign * left, sign * right)
-                    trial = 0.0 if math.isnan(curvature) else rate_at(loop, curvature)
-                    if trial > rate:
-                        rate, at = trial, curvature
-                left = max(left, right)
-            if not radius <= rate < _GREATEST_RATE:
-                break
-    return at
+        near, far = _sizes(ends[0], ends[1], sign)
+        is_open = (far > near) & (rate < _GREATEST_RATE)
+        at, rate = repeat(next_circle, (loop, sign, near, far), (at, rate), is_open, _MAX_ROUNDS)
+    return at, rate
 
 
-def middle(loop: Any, one: float, other: float) -> float:
-    """The `pick` for a range in which every curvature counts."""
-    return (one + other) / 2
+def next_cut(controller: Controller, sign: Value, radius: Value, size: Value) -> Value:
+    """For `slowest_curvature`. Scaling z turns any circle into the unit one."""
+    scales = [1, *(power(1 / radius, i) for i in range(1, controller.order + 1))]
+    lag = power(1 / radius, controller.delay) if controller.delay else 1
+    bottom = list(map(times, controller.denominator, scales))
+    top = [times(coefficient, scale * lag) for coefficient, scale in zip(controller.numerator, scales, strict=True)]
+    return next_crossings(Controller(bottom, top, top, controller.delay, bottom, []), sign, size)[0]
 
 
-def circle_cuts(loop: Any, sign: float, radius: float, cuts: Array) -> int:
-    """The `cuts_at` for a loop (a, n, output, delay, ...). Scaling z turns any circle into the unit one."""
-    a, n, delay = loop[0], loop[1], loop[3]
-    bottom, top, scale = scratch(len(a)), scratch(len(a)), 1.0
-    for i in range(len(a)):
-        bottom[i], top[i] = a[i] * scale, n[i] * scale
-        scale /= radius
-    count = crossings(bottom, top, sign, delay, cuts, scratch(len(cuts)))
-    for i in range(count):
-        for _ in range(delay):
-            cuts[i] *= radius
-    return count
-
-
-def weak_curvatures(a: Array, n: Array, delay: int, low: float, high: float, out: Array) -> int:
-    """Write the curvatures from `low` to `high` at which the phase or delay margin has a local least.
+def weak_curvatures(controller: Controller, low: Array, high: Array) -> tuple[Array, Array]:
+    """The curvatures from `low` to `high` at which the phase or delay margin has a local least, and the cell of each.
 
     Each frequency is the crossover of one curvature, and its spare phase does not depend on that curvature. So
     the margins are functions of frequency, with no jumps where they may have them as functions of curvature.
     """
-    count = 0
+    gap_cells, frequencies = _frequencies(controller, len(low))
+    cells, in_order = np.repeat(gap_cells, _PARTS), frequencies.T.ravel()
+    found = [(np.empty(0), np.empty(0, dtype=int))]
     for sign in (1.0, -1.0):
         near, far = _sizes(low, high, sign)
-        if near < far:
-            count += _weak_with_sign(a, n, delay, sign, near, far, out[count:])
-    return count
+        if not anywhere(near < far):
+            continue
+        *margins, sizes = (v.T.ravel() for v in over_cells(_crossover, taken(controller, gap_cells), sign, frequencies))
+        for margin, values in enumerate(margins):
+            dips = 1 + np.flatnonzero((values[:-2] > values[1:-1]) & (values[1:-1] <= values[2:]))
+            around, owners = sizes[dips + np.array([[-1], [0], [1]])], cells[dips]
+            is_near = (around.min(axis=0) < 2 * far[owners]) & (2 * around.max(axis=0) > near[owners])
+            dips = dips[is_near & (cells[dips - 1] == cells[dips + 1])]
+            if len(dips):
+                owners, bracket = cells[dips], np.log([in_order[dips - 1], in_order[dips + 1]])
+                weak = over_cells(_least_between, taken(controller, owners), sign, margin, *bracket)
+                is_inside = (near[owners] < weak) & (weak < far[owners])
+                found.append((sign * weak[is_inside], owners[is_inside]))
+    curvatures, owners = map(np.concatenate, zip(*found, strict=True))
+    return curvatures, owners
 
 
-def _weak_with_sign(a: Array, n: Array, delay: int, sign: float, near: float, far: float, out: Array) -> int:
-    rest, top, bottom = scratch(len(a)), scratch(len(a)), scratch(len(a))
-    knots = scratch(capacity(len(a) - 1, delay))
-    integrators = divide_integrators(a, rest)
-    rest = rest[: len(a) - integrators]
-    to_w_plane(n, 0, top)
-    to_w_plane(rest, integrators, bottom)
-    loop, size, count = (rest, integrators, n, sign, delay), phase_knots(top, bottom, delay, True, knots), 0
-    before = now = knots[0]
-    at_before = at_now = _crossover(loop, now)
-    for i in range(1, size):
-        # Knots come in close pairs round a root, between which only round-off differs.
-        for part in range(1, _PARTS + 1 if knots[i] > knots[i - 1] * (1 + 1e-8) else 0):
-            share = 1 / (1 + math.exp(_CROWDING * (1 - 2 * part / _PARTS))) if part < _PARTS else 1.0
-            after = knots[i - 1] * (knots[i] / knots[i - 1]) ** share
-            at_after = _crossover(loop, after)
-            sizes = at_before[2], at_now[2], at_after[2]
-            for margin in range(2 if min(sizes) < 2 * far and 2 * max(sizes) > near else 0):
-                if at_before[margin] > at_now[margin] <= at_after[margin] and count < len(out):
-                    curvature = _least_between(loop, margin, before, after)
-                    if near < curvature < far:
-                        out[count] = sign * curvature
-                        count += 1
-            before, now, at_before, at_now = now, after, at_now, at_after
-    return count
+def _frequencies(controller: Controller, count: int) -> tuple[Array, Array]:
+    """For every gap between two knots of any of so many cells, in order: its cell, and a column of frequencies."""
+    special, grid = over_cells(_special_knots, controller), grid_size(controller.order, controller.delay)
+    even = np.tan(math.pi / 2 * (np.arange(grid) + 0.618) / max(grid, 1))
+    knots = np.empty((count, len(special) + grid + 2))
+    knots[:, len(special) :] = np.r_[LOWEST, even, HIGHEST]
+    for column, knot in enumerate(special):
+        knots[:, column] = np.minimum(knot, HIGHEST)
+    knots.sort(axis=1)
+    # Knots come in close pairs round a root, between which only round-off differs.
+    cells, gaps = np.nonzero(knots[:, 1:] > knots[:, :-1] * (1 + 1e-8))
+    lows, highs = knots[cells, gaps], knots[cells, gaps + 1]
+    return cells, lows * np.exp(np.log(highs / lows) * _SHARES[:, None])
 
 
-def _crossover(loop: Any, v: float) -> tuple[float, float, float]:
+def _special_knots(controller: Controller) -> list[Value]:
+    return phase_knots(controller, monotone=True).special
+
+
+def _crossover(controller: Controller, sign: Value, v: Value) -> tuple[Value, Value, Value]:
     """The spare phase and the spare delay at frequency v, and the size of the curvature that crosses over there."""
-    up, down = loop_at(loop, v)
-    phase, steps = spare_at(up, down, v)
-    return phase, steps, math.sqrt(square(down) / square(up)) if square(up) else math.inf
+    return *spare_at(controller, sign, v)[:2], size_crossing_over(controller, v)
 
 
-def _least_between(loop: Any, margin: int, low: float, high: float) -> float:
-    """The size of the curvature at which one of `_crossover`'s margins is least, between two frequencies."""
-    inner = high * (low / high) ** _GOLDEN
-    at_inner = _crossover(loop, inner)
-    for _ in range(_SECTIONS):
-        trial = inner * (high / inner) ** (1 - _GOLDEN)
-        at_trial = _crossover(loop, trial)
-        if at_trial[margin] < at_inner[margin]:
-            low, inner, at_inner = inner, trial, at_trial
-        else:
-            # The search goes on towards the other end, so the two change places.
-            low, high = trial, low
-    return at_inner[2]
+def _least_between(controller: Controller, sign: Value, margin: int, low: Value, high: Value) -> Value:
+    """The size of curvature at which one of `_crossover`'s margins is least, between two logarithms of frequency."""
+
+    def section(given: Any, state: Any) -> tuple[Any, Value]:
+        (controller, sign), (low, inner, high, least, size) = given, state
+        trial = inner + (high - inner) * (1 - _GOLDEN)
+        at_trial = _crossover(controller, sign, exp(trial))
+        is_less = at_trial[margin] < least
+        # Otherwise the search goes on towards the other end, so the two change places.
+        points = where(is_less, inner, trial), where(is_less, trial, inner), where(is_less, high, low)
+        return (*points, lesser(least, at_trial[margin]), where(is_less, at_trial[2], size)), True
+
+    # The first section only tries the point from which the others start.
+    return repeat(section, (controller, sign), (low, low, high, math.inf, math.nan), most=_SECTIONS + 1)[-1]

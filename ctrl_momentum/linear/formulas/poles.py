@@ -2,20 +2,37 @@
 
 import cmath
 import math
+from typing import Any, NamedTuple
 
-from ctrl_momentum.checks import Array
+from ctrl_momentum.linear.cellwise.arithmetic import (
+    Value,
+    complex_of,
+    exp,
+    greater,
+    inverse,
+    lesser,
+    log,
+    modulus,
+    negation,
+    over,
+    power,
+    sqrt,
+    square,
+    where,
+    with_sign,
+)
+from ctrl_momentum.linear.cellwise.flow import repeat
+from ctrl_momentum.linear.cellwise.rows import Row, each, greatest, product, row_of, total
+from ctrl_momentum.linear.formulas.controller import Controller
 from ctrl_momentum.linear.formulas.polynomials import (
     EPSILON,
-    complex_scratch,
-    divide_integrators,
+    Polynomial,
     evaluate,
-    inverse,
     is_round_off,
     magnitude,
-    power,
-    scratch,
-    square,
-    value_at_one,
+    sum_of,
+    times,
+    without_leading_zeros,
 )
 
 # A pole that rounding may move by this share of its distance from the circle could change a settling time.
@@ -26,177 +43,178 @@ _SURELY = 1e3
 _FAR_OUTSIDE = 2.0
 #: A mode with a smaller pole is gone within a few steps.
 FLEETING = 1e-3
+# Each round at least squares a root's error, so a step of this share of its offset leaves only round-off.
+_LAST_STEP = 1e-9
+# Near k equal roots, a round shrinks the error by only (k − 1)/(k + 1).
+_MOST_ROUNDS = 400
 
 
-def decay(offset: complex) -> float:
+class Pole(NamedTuple):
+    """An entry of the row of a loop's poles. Its `number` tells it from another in the same place."""
+
+    number: Value
+    offset: Value
+
+
+def decay(offset: Value) -> Value:
     """1 − |pole|², with its digits kept however near 1 the pole is."""
     return -2 * offset.real - square(offset)
 
 
-def radius(offset: complex) -> float:
+def radius(offset: Value) -> Value:
     """|pole|: no less than 1 within round-off of the unit circle, and below 1 if surely inside, however little."""
-    size = math.sqrt(square(1 + offset))
-    size = size if size < math.inf else math.inf
-    inside = decay(offset) > 1e-13 * (abs(offset.real) + abs(offset.imag))
-    return min(size, 1 - EPSILON / 2) if inside else max(size, 1.0)
+    size = lesser(math.inf, modulus(1 + offset))
+    inside = decay(offset) > 1e-13 * _rough_size(offset)
+    return where(inside, lesser(size, 1 - EPSILON / 2), greater(size, 1.0))
 
 
-def pole_pair(a1: float, a2: float, n1: float, n2: float, curvature: float) -> tuple[complex, complex]:
-    """The offsets of the roots of z² + a1·z + a2 + curvature·(n1·z + n2)."""
-    leak = 1 + a1 + a2
-    half = (2 + a1 + curvature * n1) / 2
-    product = (0.0 if is_round_off(leak, 1 + abs(a1) + abs(a2), 3) else leak) + curvature * (n1 + n2)
+def _rough_size(z: Value) -> Value:
+    return abs(z.real) + abs(z.imag)
+
+
+def has_closed_form(controller: Controller) -> bool:
+    return controller.pole_count <= 2
+
+
+def find_poles(controller: Controller, curvature: Value, guesses: list[complex] | None = None) -> Row:
+    """A row of `Pole`. For a single loop, `guesses` may give their offsets roughly, with the largest poles first."""
+    if not has_closed_form(controller):
+        return _aberth(controller, curvature, guesses)
+    product = controller.gain_at_one(curvature)
+    if controller.pole_count == 1:
+        return [Pole(0.0, complex_of(-product, 0.0))]
+    half = 1 + 0.5 * controller.characteristic(curvature)[1]
     discriminant = half * half - product
-    root = math.sqrt(abs(discriminant))
-    far = -half - math.copysign(root, half)
-    if discriminant <= 0:
-        return complex(-half, root), complex(-half, -root)
-    return complex(far, 0.0), complex(product / far, 0.0)
+    root, is_pair = sqrt(abs(discriminant)), discriminant <= 0
+    far, imaginary = -half - with_sign(root, half), where(is_pair, root, 0.0)
+    one, other = where(is_pair, -half, far), where(is_pair, -half, over(product, far))
+    return [Pole(0.0, complex_of(one, imaginary)), Pole(1.0, complex_of(other, -imaginary))]
 
 
-def find_poles(a: Array, n: Array, curvature: float, delay: int, offsets: Array) -> float:
-    """Write the poles' offsets and return the rate.
-
-    `offsets` holds first guesses on entry, such as a neighbouring loop's poles, or starts with NaN.
-    """
-    if len(offsets) == 1:
-        offsets[0] = -(1 + a[1]) - curvature * n[1]
-    elif len(offsets) == 2 and delay == 0:
-        offsets[0], offsets[1] = pole_pair(a[1], a[2], n[1], n[2], curvature)
-    else:
-        _aberth(a, n, curvature, delay, offsets)
-    rate = 0.0
-    for i in range(len(offsets)):
-        rate = max(rate, radius(offsets[i]))
-    return rate
+def rate_from(controller: Controller, curvature: Value, poles: Row) -> Value:
+    rate = greatest(lambda pole: radius(pole.offset), poles)
+    if has_closed_form(controller):
+        return rate
+    # An iteration may leave a pole that is at exactly 1 a hair inside the circle.
+    return where(controller.gain_at_one(curvature) == 0, greater(rate, 1.0), rate)
 
 
-def rate_of(a: Array, n: Array, curvature: float, delay: int) -> float:
+def rate_of(controller: Controller, curvature: Value) -> Value:
     """The largest modulus of a closed-loop pole."""
-    offsets = complex_scratch(len(a) - 1 + delay)
-    offsets[0] = math.nan
-    return find_poles(a, n, curvature, delay, offsets)
+    return rate_from(controller, curvature, find_poles(controller, curvature))
 
 
-def crowded(a: Array, n: Array, curvature: float, delay: int, offsets: Array) -> bool:
-    """Whether the poles lie so close together that rounded coefficients do not fix the step response."""
-    # Two poles alone have a closed form.
-    return len(offsets) > 2 and _rounding_moves_a_pole(a, n, curvature, delay, offsets)
+def crowded(controller: Controller, curvature: Value, poles: Row) -> Value:
+    """Whether the poles lie so close together that rounded coefficients do not fix the step response.
+
+    To first order, a root moves by the error in the polynomial over its slope. False if surely unstable.
+    """
+    if has_closed_form(controller):
+        return False
+    own_sizes, fed_sizes = ([abs(c) for c in p] for p in (controller.denominator, controller.numerator))
+    integrates = controller.leak == 0
+
+    def verdicts(pole: Pole) -> tuple[Value, Value]:
+        size = modulus(1 + pole.offset)
+        own = evaluate(own_sizes, size) * where(integrates, lesser(1.0, _rough_size(pole.offset)), 1.0)
+        own = own * power(size, controller.delay) if controller.delay else own
+        error = EPSILON * (own + abs(curvature) * evaluate(fed_sizes, size))
+        slope = product(
+            lambda other: where(other.number == pole.number, 1.0, square(pole.offset - other.offset)), poles
+        )
+        inside, lasts = 0.5 * decay(pole.offset) * sqrt(slope), size >= FLEETING
+        is_outside = negation(size < _FAR_OUTSIDE) | (lasts & (-inside > _SURELY * error))
+        return is_outside, lasts & (error > _CROWDED * abs(inside))
+
+    is_outside, is_doubtful = greatest(tuple, each(verdicts, poles))
+    return (is_outside <= 0) & (is_doubtful > 0)
 
 
-def _rounding_moves_a_pole(a: Array, n: Array, curvature: float, delay: int, offsets: Array) -> bool:
-    """To first order, a root moves by the error in the polynomial over its slope. False if surely unstable."""
-    integrates, doubtful = value_at_one(a) == 0, False
-    for i in range(len(offsets)):
-        z = 1 + offsets[i]
-        modulus = math.sqrt(square(z))
-        if not modulus < _FAR_OUTSIDE:
-            return False
-        if modulus < FLEETING:
-            continue
-        own, fed, slope = 0.0, 0.0, 1.0
-        for j in range(len(a)):
-            own, fed = own * modulus + abs(a[j]), fed * modulus + abs(n[j])
-        own *= power(modulus + 0j, delay).real
-        if integrates:
-            own *= min(abs(offsets[i].real) + abs(offsets[i].imag), 1.0)
-        for j in range(len(offsets)):
-            if j != i:
-                slope *= square(offsets[i] - offsets[j])
-        error, inside = EPSILON * (own + abs(curvature) * fed), decay(offsets[i]) / 2 * math.sqrt(slope)
-        if -inside > _SURELY * error:
-            return False
-        doubtful = doubtful or error > _CROWDED * abs(inside)
-    return doubtful
+def _trimmed(p: Polynomial) -> tuple[Polynomial, Value, Value]:
+    """p with exact zeros for the round-off that it ends in; how many those are; and the last other coefficient."""
+    scale, trimmed, zeros, last = magnitude(p), [], 0.0, 0.0
+    trailing: Value = True
+    for coefficient in reversed(without_leading_zeros(p)):
+        last = where(trailing, coefficient, last)
+        trailing = trailing & is_round_off(coefficient, scale, 1)
+        trimmed.append(where(trailing, 0.0, coefficient))
+        zeros = zeros + where(trailing, 1.0, 0.0)
+    return trimmed[::-1], where(trailing, math.inf, zeros), last
 
 
-def characteristic(a: Array, n: Array, curvature: float, delay: int, out: Array) -> None:
-    """Write a(z)·z^delay + curvature·n(z)."""
-    for i in range(len(out)):
-        out[i] = (a[i] if i < len(a) else 0.0) + (curvature * n[i - delay] if i >= delay else 0.0)
+def _aberth(controller: Controller, curvature: Value, guesses: list[complex] | None) -> Row:
+    """Aberth's simultaneous iteration. Poles at the origin, which are often several, are put there at the start."""
+    rest, own_zeros, own_last = _trimmed(controller.rest)
+    fed, fed_zeros, fed_last = _trimmed([times(curvature, coefficient) for coefficient in controller.numerator])
+    own_zeros = own_zeros + controller.delay
+    count = controller.pole_count
+    moving = count - lesser(own_zeros, fed_zeros)
+    if guesses is None:
+        # The circle's radius is the geometric mean of the poles' sizes.
+        last = sum_of(
+            [where(fed_zeros <= own_zeros, abs(fed_last), 0.0), where(own_zeros <= fed_zeros, abs(own_last), 0.0)]
+        )
+        circle = greater(FLEETING, exp(over(log(last), moving)))
+        directions = row_of([(float(i), cmath.rect(1, (2 * math.pi * i + 0.7) / count)) for i in range(count)])
+        starts = each(lambda entry: (entry[0], circle * entry[1] - 1), directions)
+    else:
+        # Off the real axis and apart, or a real pair could never become complex.
+        nudged = [guess + (guess + 1e-12) * (1e-7 + 3e-7j) * (1 + i / count) for i, guess in enumerate(guesses)]
+        starts = row_of([(float(i), offset) for i, offset in enumerate(nudged)])
+    roots = each(lambda entry: (Pole(entry[0], where(entry[0] < moving, entry[1], -1 + 0j)), entry[0] < moving), starts)
+    roots = repeat(_aberth_round, (rest, controller.integrates, fed, controller.delay), roots, most=_MOST_ROUNDS)
+    return each(lambda root: root[0], roots)
 
 
-def gain_at_one(a: Array, n: Array, curvature: float) -> float:
-    """The characteristic polynomial at z = 1, with an integrator's zero kept exact."""
-    return value_at_one(a) + curvature * evaluate(n, 1.0)
+def _aberth_round(polynomial: Any, roots: Row) -> tuple[Row, Value]:
+    """Each of the roots is a `Pole`, and whether it still moves."""
+
+    def moved(root: tuple[Pole, Value]) -> tuple[Pole, Value]:
+        (number, offset), moves = root
+
+        def repulsion_from(other: tuple[Pole, Value]) -> Value:
+            gap = offset - other[0].offset
+            # The term that is added makes a root's own share 0, and is too small to change another's.
+            return gap.conjugate() * (1 / (square(gap) + 1e-300))
+
+        value, slope, is_settled = _polynomial_at(polynomial, offset)
+        push = value * total(repulsion_from, roots)
+        step = value * inverse(slope - push)
+        # In a cluster, a step computed from round-off could throw a settled root far out.
+        is_sound = (square(step) < math.inf) & negation(is_settled & (square(push) > 0.01 * square(slope)))
+        goes_on = moves & negation(is_settled) & (square(step) > _LAST_STEP**2 * square(offset))
+        return Pole(number, where(moves & is_sound, offset - step, offset)), goes_on
+
+    roots = each(moved, roots)
+    return roots, greatest(lambda root: root[1], roots) > 0
 
 
-def _significant(p: Array, weight: float) -> int:
-    """The length of weight·p without its trailing zeros."""
-    size, scale = len(p), magnitude(p)
-    while size and (weight == 0 or is_round_off(p[size - 1], scale, 1)):
-        size -= 1
-    return size
-
-
-def _with_slope(p: Array, z: complex, modulus: float) -> tuple[complex, complex, float]:
+def _with_slope(p: Polynomial, z: Value, size_of_z: Value) -> tuple[Value, Value, Value]:
     """p(z), p′(z), and the size of the terms that were added up."""
-    value, slope, size = 0j, 0j, 0.0
-    for i in range(len(p)):
-        value, slope, size = value * z + p[i], slope * z + value, size * modulus + abs(p[i])
+    value, slope, size = p[0], 0, abs(p[0])
+    for coefficient in p[1:]:
+        value, slope = value * z + coefficient, sum_of([times(slope, z), value])
+        size = size * size_of_z + abs(coefficient)
     return value, slope, size
 
 
-def _aberth(a: Array, n: Array, curvature: float, delay: int, offsets: Array) -> None:
-    """Aberth's simultaneous iteration on z^shift·(z − 1)^integrators·rest(z) + curvature·n(z)."""
-    rest, moving = scratch(len(a)), scratch(len(offsets))
-    integrators = divide_integrators(a, rest)
-    kept, used = _significant(rest[: len(a) - integrators], 1.0), _significant(n, curvature)
-    shift = delay + len(a) - integrators - kept
-    at_origin = min(shift, len(n) - used) if used else shift
-    shift, count = shift - at_origin, len(offsets) - at_origin
-    rest, n = rest[:kept], n[: len(n) - at_origin if used else 0]
-    cold = not square(offsets[0]) < math.inf
-    last = (curvature * n[-1] if used else 0.0) + (0.0 if shift else rest[-1] * (1 - 2 * (integrators & 1)))
-    circle = max(abs(last) ** (1 / max(count, 1)), 1e-3) if cold else 1.0
-    for i in range(len(offsets)):
-        moving[i] = 1.0
-        if i >= count:
-            offsets[i] = -1.0
-        elif cold or not square(offsets[i]) < math.inf:
-            offsets[i] = cmath.rect(circle, (2 * math.pi * i + 0.7) / count) - 1
-        else:
-            # Off the real axis and apart, or a real pair could never become complex.
-            offsets[i] += (offsets[i] + 1e-12) * (1e-5 + 3e-5j) * (1 + i / count)
-    for _ in range(400):
-        busy = False
-        for i in range(count):
-            if moving[i]:
-                newton, settled = _newton_step(rest, n, curvature, integrators, shift, offsets[i])
-                repulsion = 0j
-                for j in range(count):
-                    if j != i:
-                        repulsion += inverse(offsets[i] - offsets[j])
-                step = newton * inverse(1 - newton * repulsion)
-                # In a cluster, a step computed from round-off could throw a settled root far out.
-                if square(step) < math.inf and not (settled and square(newton * repulsion) > 0.01):
-                    offsets[i] -= step
-                moving[i] = not settled and square(step) > 1e-30 * square(offsets[i])
-                busy = busy or moving[i] != 0
-        if not busy:
-            break
-
-
-def _newton_step(
-    rest: Array, n: Array, curvature: float, integrators: int, shift: int, offset: complex
-) -> tuple[complex, bool]:
-    """The polynomial over its derivative, and whether its value is only round-off."""
-    z = 1 + offset
-    modulus = math.sqrt(square(z))
-    own, own_slope, own_size = _with_slope(rest, z, modulus)
-    fed, fed_slope, fed_size = _with_slope(n, z, modulus)
-    for _ in range(integrators):
-        own, own_slope = own * offset, own_slope * offset + own
-        own_size *= abs(offset.real) + abs(offset.imag)
-    own_weight, fed_weight = 1 + 0j, curvature + 0j
-    if shift:
-        own_slope += shift * own * inverse(z)
-        # Dividing through by z^shift outside the circle avoids overflow at long delays.
-        if modulus > 1:
-            fed_weight *= power(inverse(z), shift)
-        else:
-            own_weight = power(z, shift)
-    value = own_weight * own + fed_weight * fed
-    noise = square(own_weight) * own_size * own_size + square(fed_weight) * fed_size * fed_size
-    slope = own_weight * own_slope + fed_weight * fed_slope
-    return value * inverse(slope), square(value) <= noise * ((4 + shift) * EPSILON) ** 2
+def _polynomial_at(polynomial: Any, offset: Value) -> tuple[Value, Value, Value]:
+    """The characteristic polynomial and its slope, both times one factor, and whether the former is only round-off."""
+    (rest, integrates, fed, delay), z = polynomial, 1 + offset
+    size_of_z = modulus(z)
+    own, own_slope, own_size = _with_slope(rest, z, size_of_z)
+    fed_value, fed_slope, fed_size = _with_slope(fed, z, size_of_z)
+    for is_there in integrates:
+        own, own_slope = where(is_there, own * offset, own), where(is_there, own_slope * offset + own, own_slope)
+        own_size = where(is_there, own_size * _rough_size(offset), own_size)
+    if delay:
+        reciprocal, is_outside = inverse(z), size_of_z > 1
+        own_slope = own_slope + delay * own * reciprocal
+        # Dividing through by z^delay outside the circle avoids overflow at long delays.
+        weight = power(where(is_outside, reciprocal, z), delay)
+        own_weight, fed_weight = where(is_outside, 1.0, weight), where(is_outside, weight, 1.0)
+        own, own_slope, own_size = own_weight * own, own_weight * own_slope, _rough_size(own_weight) * own_size
+        fed_value, fed_slope = fed_weight * fed_value, fed_weight * fed_slope
+        fed_size = _rough_size(fed_weight) * fed_size
+    value = own + fed_value
+    return value, own_slope + fed_slope, _rough_size(value) <= (4 + delay) * EPSILON * (own_size + fed_size)

@@ -1,4 +1,4 @@
-"""The step response of a loop whose poles are too crowded for floats.
+"""The step response and the noise variance of a loop whose poles are too crowded for floats.
 
 With k poles at a distance g from the unit circle, the polynomial there is gᵏ times its coefficients, so rounding
 them moves the response. Here they come from the exact rule and are evaluated in long decimals. Only the finished
@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.checks import Array
-from ctrl_momentum.linear.formulas import response
+from ctrl_momentum.linear.cellwise.rows import row_of
+from ctrl_momentum.linear.formulas import reflections, response, tail
+from ctrl_momentum.linear.formulas.controller import Controller
 from ctrl_momentum.linear.formulas.poles import decay, radius
 from ctrl_momentum.methods.realization import Realization
 from ctrl_momentum.methods.transfer import transfer
@@ -34,11 +36,12 @@ _ROUGHLY = 1e-2
 _MAX_ROUNDS = 500
 
 
-class PreciseStep:
-    """One loop's step response. `guesses` are the offsets of its poles as floats find them."""
+class PreciseLoop:
+    """`guesses` are the offsets of its poles as floats find them."""
 
     def __init__(self, exact: Realization, curvature: float, delay: int, guesses: Array) -> None:
         rule = transfer(exact)
+        self._rule, self._curvature, self._delay = rule, curvature, delay
         gain, waiting = Fraction(curvature), [0] * delay
         top = [*waiting, *(gain * c for c in rule.to_iterate)]
         own, fed = [*rule.denominator, *waiting], [*waiting, *rule.to_query]
@@ -48,7 +51,7 @@ class PreciseStep:
             return
         with decimal.localcontext(_DIGITS):
             self._poles = _opened_poles(_decimals(bottom), guesses)
-            self.rate = float(max(map(radius, self._poles)))
+            self.rate = float(radius(self._poles).max())
             self.stable = self.rate < 1
             final = sum(top) / sum(bottom)
             self.final_value = float(final) if self.stable else math.nan
@@ -59,15 +62,24 @@ class PreciseStep:
 
     def search(self, goal: int, level: float) -> tuple[float, float]:
         """As `response.search`, for a stable loop whose final value is not 0."""
-        errors = np.abs(self._head) if goal == response.LAST else self._head
+        errors = np.abs(self._head) if goal == tail.LAST else self._head
         steps, chosen = np.flatnonzero(errors >= level), -1.0
-        if len(steps) and goal == response.FIRST:
+        if len(steps) and goal == tail.FIRST:
             return float(steps[0]), level
-        if len(steps) and goal == response.PEAK:
+        if len(steps) and goal == tail.PEAK:
             chosen, level = float(errors.argmax()), float(errors.max())
         elif len(steps):
             chosen = float(steps[-1])
-        return response.search_tail(self._poles, self._weights.copy(), float(len(errors)), goal, chosen, level)
+        modes = row_of(list(map(tail.Mode, self._poles.tolist(), self._weights.tolist())))
+        return tail.search_tail(modes, float(len(errors)), goal, (chosen, level))
+
+    def variance(self, of_query: bool) -> float:
+        """As `SingleLoop.variance`, for a stable loop."""
+        rule = self._rule
+        with decimal.localcontext(_DIGITS):
+            own, fed, output = map(_decimals, (rule.denominator, rule.to_query, rule.to_iterate))
+            controller = Controller(own, fed, output, self._delay, own, [])
+            return float(reflections.noise_variance(controller, Decimal(self._curvature), fed if of_query else output))
 
 
 def _decimals(polynomial: list[Any]) -> list[Decimal]:

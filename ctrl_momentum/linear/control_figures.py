@@ -10,10 +10,10 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear import systems, w_plane
+from ctrl_momentum.linear.formula_figures import MAX_RESPONSE_POINTS, FormulaFigures, gain_margin_of
 from ctrl_momentum.linear.formulas import response
-from ctrl_momentum.linear.formulas.margins import gain_margin_within, nearest_range
 from ctrl_momentum.linear.matrices import quietly
-from ctrl_momentum.linear.measures import PYTHON_CONTROL, Margins, StepInfo
+from ctrl_momentum.linear.measures import FORMULAS, PYTHON_CONTROL, Margins, StepInfo
 from ctrl_momentum.linear.single_loop import SingleLoop
 from ctrl_momentum.methods.transfer import transfer
 
@@ -25,7 +25,7 @@ _LEAST_SCALE, _GREATEST_SCALE = 1e-10, 1e10
 # A step response must be followed for the first of these many time constants, 1/(1 − ρ). If there is room it is
 # followed for the second, by when it is within round-off of its final value.
 _LEAST_TIME_CONSTANTS, _TIME_CONSTANTS = 15, 27
-# python-control simulates in a Python loop, which takes half a second for so many steps of so many states.
+# A response of so many steps of so many states takes python-control some tens of milliseconds.
 _LONGEST_HORIZON, _MOST_STEP_STATES = 100_000, 100
 
 
@@ -39,15 +39,20 @@ def control_is_available() -> bool:
     return True
 
 
-class ControlLoop:
-    """`margins` and `step_info` are None where the loop is past python-control's reach, or it is missing.
+class ControlFigures:
+    """Where the loop is past python-control's reach, or that is missing, the `formulas` answer, and `source` says so.
 
-    Of `single`'s own figures, only the rate and the final value are used: python-control must be told both.
+    Otherwise only the rate and the final value are taken from them: python-control must be told both.
     """
 
-    def __init__(self, single: SingleLoop) -> None:
-        self._single = single
+    def __init__(self, single: SingleLoop, formulas: FormulaFigures) -> None:
+        self._single, self._formulas = single, formulas
         self._states = single.rule.order + single.delay
+
+    @property
+    def source(self) -> str:
+        """That of the poles and the frequency response, which python-control gives of any single loop."""
+        return PYTHON_CONTROL if control_is_available() else FORMULAS
 
     @cached_property
     def _closed(self) -> "StateSpace":
@@ -55,21 +60,23 @@ class ControlLoop:
 
     @property
     def poles(self) -> Array:
-        return self._closed.poles()
+        return self._closed.poles() if control_is_available() else self._formulas.poles
 
     def polynomials_in_w(self, delay: int) -> tuple[Array, Array]:
         return w_plane.polynomials_in_w(transfer(self._single.exact_rule), self._single.curvature, delay)
 
     def open_at(self, omega: Array) -> Array:
         """The open loop's response. The delay is a plain turn, which holds however long it is."""
+        if not control_is_available():
+            return self._formulas.open_at(omega)
         undelayed = w_plane.in_w_plane(*self.polynomials_in_w(delay=0))
         with quietly():
             return undelayed(1j * np.tan(omega / 2), warn_infinite=False) * np.exp(-1j * self._single.delay * omega)
 
     @cached_property
-    def margins(self) -> Margins | None:
+    def margins(self) -> Margins:
         if not (self._reaches_margins and control_is_available()):
-            return None
+            return self._formulas.margins
         import control
 
         polynomials = self.polynomials_in_w(self._single.delay)
@@ -79,8 +86,7 @@ class ControlLoop:
             )
         highest = w_plane.value_at_infinity(*polynomials)
         edges = self._stable_factors(np.r_[factors, [-1 / highest] if highest < 0 else []], *polynomials)
-        index = nearest_range(edges, 1.0)
-        gain, stable = float(gain_margin_within(edges, 1.0)), tuple(edges[index : index + 2].tolist() or [math.nan] * 2)
+        gain, stable = gain_margin_of(edges, 1.0)
         if not self._single.rate < 1:
             return Margins(gain, math.nan, math.nan, math.nan, stable, PYTHON_CONTROL)
         crossovers, spare = 2 * np.arctan(tangents[tangents > 0]), np.radians(phases[tangents > 0])
@@ -115,26 +121,36 @@ class ControlLoop:
                 edges += [low, high]
         return np.array(edges)
 
-    def step_response(self, steps: int) -> Array | None:
-        """The iterate at each step from 0 to `steps`."""
-        is_too_large = steps > _LONGEST_HORIZON or self._states > _MOST_STEP_STATES
-        if is_too_large or self._single.is_crowded or not control_is_available():
-            return None
+    def step_response(self, steps: int) -> tuple[Array, Array, str]:
+        if steps > MAX_RESPONSE_POINTS or not self._reaches_responses:
+            return self._formulas.step_response(steps)
+        return np.arange(steps + 1), self._iterates(steps), PYTHON_CONTROL
+
+    @property
+    def _reaches_responses(self) -> bool:
+        return self._states <= _MOST_STEP_STATES and not self._single.is_crowded and control_is_available()
+
+    def _iterates(self, steps: int) -> Array:
+        """At each step from 0 to `steps`. python-control simulates in a Python loop, so it is given many at a time."""
         import control
 
+        block = math.isqrt(steps) if self._single.rate < 1 else 1
         with quietly():
-            return control.step_response(self._closed, np.arange(steps + 1), squeeze=False).outputs.ravel()
+            blocks = control.step_response(
+                systems.in_blocks(self._closed, block), np.arange(steps // block + 1) * block, squeeze=False
+            )
+        return blocks.outputs[:, 0].T.ravel()[: steps + 1]
 
     @cached_property
-    def step_info(self) -> StepInfo | None:
+    def step_info(self) -> StepInfo:
         rate, final = self._single.rate, self._single.final_value
-        if not (rate < 1 - _LEAST_TIME_CONSTANTS / _LONGEST_HORIZON and final):
-            return None
+        if not (rate < 1 - _LEAST_TIME_CONSTANTS / _LONGEST_HORIZON and final and self._reaches_responses):
+            return self._formulas.step_info
         # Its own horizon is far too short for slow poles. Poles at 0 take a step each.
         horizon = min(int(_TIME_CONSTANTS / (1 - rate)) + 2 * self._states, _LONGEST_HORIZON)
-        iterates = self.step_response(horizon)
-        if iterates is None or not abs(iterates[-1] / final - 1) < response.SETTLING_BAND**2:
-            return None
+        iterates = self._iterates(horizon)
+        if not abs(iterates[-1] / final - 1) < response.SETTLING_BAND**2:
+            return self._formulas.step_info
         import control
 
         shares = iterates / final
