@@ -56,7 +56,7 @@ def _advance(group: Group) -> None:
         group.status[STEPS] = routine.spread(pause)
         with routine.when(pause == 1):
             _set_limit(group)
-        with routine.when((pause == steps) | ((pause % every == 0) & (pause < steps))):
+        with routine.when((pause == steps) | (pause % every == 0)):
             _check(group)
     with routine.when((made.value >= steps + group.design.watches) | _all_have_ended(group)):
         known, otherwise = group.status[VALUE], math.inf if group.design.watches else _distance(group)

@@ -7,7 +7,7 @@ a value meets a symbol does it become a `TABLE` on the tape. So a tape says noth
 import math
 from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -73,7 +73,14 @@ class Tape:
         self.taken: tuple[bool, ...] = ()
         self._ahead: list[bool] = []
         self._tables_on_path = 0
+        #: What ended the present path. A rule may catch that, and go on in a way that it would not with numbers.
+        self._interruption: Exception | None = None
         self._table_numbers: dict[Any, int] = {}
+
+    def refusal(self, operation: str) -> Untraceable:
+        """The error to raise at an operation that no tape can hold."""
+        self._interruption = Untraceable(operation)
+        return self._interruption
 
     def record(self, operation: Any, *operands: Any, number: int = 0, shape: Any = None, is_truth: bool = False) -> Any:
         """The symbol for an operation's result. By default it is as large as its largest operand."""
@@ -84,18 +91,18 @@ class Tape:
 
     def add(self, node: Node, extent: tuple[int, ...], is_truth: bool) -> "Symbol":
         if len(self.nodes) > _MOST_NODES:
-            raise Untraceable("too many operations")
+            raise self.refusal("too many operations")
         return Symbol(self, self.nodes.setdefault(node, len(self.nodes)), extent, is_truth)
 
     def symbol(self, value: Any) -> "Symbol":
         """`value` if it is a symbol, and otherwise a new table that holds it."""
         if isinstance(value, Symbol):
             if value.tape is not self:
-                raise Untraceable("a vector that was kept from an earlier step")
+                raise self.refusal("a vector that was kept from an earlier step")
             return value
         values = np.asarray(value)
         if values.dtype.kind not in "fiub":
-            raise Untraceable(f"a value of type {values.dtype}")
+            raise self.refusal(f"a value of type {values.dtype}")
         # Paths that have come the same way share their tables, and so their nodes.
         self._tables_on_path += 1
         number = self._table_numbers.setdefault((self.taken, self._tables_on_path), len(self.tables))
@@ -108,31 +115,35 @@ class Tape:
     def vector(self, value: Any) -> "Symbol":
         """The symbol for a point."""
         if (symbol := self.symbol(value)).extent != (self.size,):
-            raise Untraceable("a point that is no vector")
+            raise self.refusal("a point that is no vector")
         return symbol
 
     def decide(self, condition: "Symbol") -> bool:
         self.is_elementwise = False
         if not self._ahead:
-            raise _Undecided(condition)
+            self._interruption = self._interruption or _Undecided(condition)
+            raise self._interruption
         self.taken += (self._ahead.pop(0),)
         return self.taken[-1]
 
     def follow(self, step: Callable[[], Sequence[Any]], ways: tuple[bool, ...] = ()) -> list["Symbol"]:
         """The results of `step`. Where it branches, as in `min(1, limit / norm)`, each run takes its own way's."""
-        self.taken, self._ahead, self._tables_on_path = (), list(ways), 0
+        self.taken, self._ahead, self._tables_on_path, self._interruption = (), list(ways), 0, None
         try:
-            return [self.symbol(result) for result in step()]
+            results = [self.symbol(result) for result in step()]
+            if self._interruption:
+                raise self._interruption
+            return results
         except _Undecided as branch:
             if len(ways) == _MOST_BRANCHES:
-                raise Untraceable("too many branches") from None
+                raise self.refusal("too many branches") from None
             condition = branch.condition
         pairs = zip(self.follow(step, (*ways, True)), self.follow(step, (*ways, False)), strict=True)
         return [yes if yes.place == no.place else self._either(condition, yes, no) for yes, no in pairs]
 
     def _either(self, condition: "Symbol", yes: "Symbol", no: "Symbol") -> "Symbol":
         if yes.extent != no.extent:
-            raise Untraceable("a result whose shape depends on a branch")
+            raise self.refusal("a result whose shape depends on a branch")
         return self.record(np.where, condition, yes, no)
 
 
@@ -178,12 +189,12 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *operands: Any, out: Any = None, **options: Any) -> Any:
         if how != "__call__" or options or ufunc.nout > 1:
-            raise Untraceable(f"{ufunc.__name__}.{how}")
+            raise self.tape.refusal(f"{ufunc.__name__}.{how}")
         result = self._apply(ufunc, operands)
         if out is None:
             return result
         if not isinstance(out[0], Symbol):
-            raise Untraceable("writing to an array")
+            raise self.tape.refusal("writing to an array")
         return out[0]._become(result)
 
     def _apply(self, ufunc: np.ufunc, operands: tuple[Any, ...]) -> "Symbol":
@@ -197,7 +208,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         gives_truth = ufunc in _TRUTHS
         # Among numbers, & and ~ work on the bits.
         if ufunc.signature or not (gives_truth or on_truths == (ufunc in _ON_TRUTHS_ALONE)):
-            raise Untraceable(ufunc.__name__)
+            raise self.tape.refusal(ufunc.__name__)
         return self.tape.record(ufunc, *symbols, is_truth=on_truths or gives_truth)
 
     def _become(self, other: "Symbol") -> "Symbol":
@@ -209,15 +220,20 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function not in _FUNCTIONS:
-            raise Untraceable(function.__name__)
+            raise self.tape.refusal(function.__name__)
         return _FUNCTIONS[function](*operands, **options)
 
-    def __array__(self, *_: Any, **__: Any) -> Any:
-        raise Untraceable("conversion to an array")
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise self.tape.refusal("conversion or indexing")
+
+    __float__ = __int__ = __index__ = __round__ = __getitem__ = __setitem__ = __iter__ = __array__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("__") else self.tape.refusal(name)
 
     def __bool__(self) -> bool:
         if self.extent > (1,):
-            raise Untraceable("a branch on a whole vector")
+            raise self.tape.refusal("a branch on a whole vector")
         return self.tape.decide(self)
 
     @property
@@ -247,7 +263,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _reduced(self, operation: Special, axis: int | None, keepdims: bool) -> Any:
         if self.extent != (self.tape.size,) or axis not in (None, 0, -1):
-            raise Untraceable("a reduction that is not over the coordinates")
+            raise self.tape.refusal("a reduction that is not over the coordinates")
         self.tape.is_elementwise = False
         return self.tape.record(operation, self, shape=(1,) if keepdims else ())
 
@@ -267,9 +283,13 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         return _dot(self, other)
 
 
+def _tape_of(*operands: Any) -> Tape:
+    return next(operand.tape for operand in operands if isinstance(operand, Symbol))
+
+
 def _dot(one: Any, other: Any) -> Any:
     if not (isinstance(one, Symbol) and isinstance(other, Symbol) and one.extent == other.extent):
-        raise Untraceable("a product with a matrix")
+        raise _tape_of(one, other).refusal("a product with a matrix")
     return (one * other).sum()
 
 
@@ -277,12 +297,12 @@ def _norm(vector: Any, ord: Any = None, axis: int | None = None, keepdims: bool 
     if ord in (None, 2):
         return np.sqrt((vector * vector).sum(axis, keepdims=keepdims))
     if ord not in (1, np.inf):
-        raise Untraceable(f"the norm of order {ord}")
+        raise vector.tape.refusal(f"the norm of order {ord}")
     return (abs(vector).sum if ord == 1 else abs(vector).max)(axis, keepdims=keepdims)
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
-    tape = next(operand.tape for operand in (condition, yes, no) if isinstance(operand, Symbol))
+    tape = _tape_of(condition, yes, no)
     choices = tape.symbol(yes), tape.symbol(no)
     return tape.record(np.where, condition, *choices, is_truth=all(choice.is_truth for choice in choices))
 

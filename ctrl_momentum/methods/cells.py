@@ -11,6 +11,13 @@ def grid_shape(method: Method) -> tuple[int, ...]:
     return np.broadcast_shapes(*(values.shape for values in grid_parameters(method).values()))
 
 
+def read_only(values: Array) -> Array:
+    """A view to hand a rule as a parameter. `lr *= 0.5` leaves a number as it was, and must not change an array."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
 def cell_of(method: Method, cell: tuple[int, ...]) -> Method:
     """The tuning at one index of the grid, or of any larger grid that it broadcasts to."""
 

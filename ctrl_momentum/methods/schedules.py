@@ -31,11 +31,17 @@ class _Curve:
 def warmup(target: float | Curve, steps: int, start: float = 0.0) -> Curve:
     """Rise in a straight line from `start` over `steps` steps, then follow `target` from its step 0.
 
+    If `target` is `relative`, so is the result, and `start` is a factor too.
+
     Examples
     --------
     >>> [cm.warmup(1.0, steps=2)(k) for k in range(4)]
     [0.0, 0.5, 1.0, 1.0]
     """
+    if isinstance(target, _Relative):
+        return relative(warmup(target.factors, steps, start))
+    if not callable(target):
+        target = number("target", target)
     steps = whole("steps", steps, least=1)
     return _Curve(_warming, (target, steps, start), steps + length_of(target))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method, State, grid_parameters, unchecked
+from ctrl_momentum.methods.cells import read_only
 from ctrl_momentum.runs.driver import Driver
 from ctrl_momentum.runs.run import CHECK_EVERY, Goal, distance, divergence_limit, flushed_below, run_scale
 from ctrl_momentum.runs.source import Answers, GradientSource
@@ -91,9 +92,7 @@ class _Batch:
         self.cells = cells[live]
         if self.grid:
             tiny = flushed_below(self.method, self.source)
-            self.driver.state = tuple(
-                self.layout(np.where(np.abs(part[live]) <= tiny, 0.0, part[live])) for part in state
-            )
+            self.driver.state = tuple(self.layout(part[live] * ~(np.abs(part[live]) <= tiny)) for part in state)
         if self.grid and not live.all():
             self.answers.keep(live)
             self.driver.use(self._method_of_rows())
@@ -103,4 +102,4 @@ class _Batch:
         """The method with each array of parameters cut down to a column for the present cells."""
         arrays = grid_parameters(self.method) if self.grid else {}
         columns = {name: np.broadcast_to(values, (*self.grid, 1)).reshape(-1, 1) for name, values in arrays.items()}
-        return unchecked(self.method, **{name: column[self.cells] for name, column in columns.items()})
+        return unchecked(self.method, **{name: read_only(column[self.cells]) for name, column in columns.items()})

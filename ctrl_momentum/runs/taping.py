@@ -11,9 +11,10 @@ from ctrl_momentum.compiled.program import Program, Step, Traced, as_table, asse
 from ctrl_momentum.compiled.tape import Special, Tape, Untraceable
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Oracle, checked, is_built_in, unmoved
-from ctrl_momentum.methods.many_steps import ROUND_OFF, ManySteps, place_in_period
+from ctrl_momentum.methods.many_steps import ManySteps, place_in_period
 from ctrl_momentum.methods.schedules import stepper
 from ctrl_momentum.problems.terms import L1, Box
+from ctrl_momentum.runs.replay import is_faithful
 from ctrl_momentum.runs.source import GradientSource
 
 # The inverse of the first is finite, and the square of the second is not denormal, which would be slow.
@@ -101,19 +102,21 @@ class Taping:
         #: Whether each step that has been taped treats the rows of a state as runs of their own.
         self.is_elementwise = True
         term = None if rule_alone else source.problem.term
+        self._prox = None if rule_alone else term.prox if term else unmoved
         self._is_trusted = is_built_in(method) and (term is None or type(term) in (L1, Box))
         #: Whether steps with the same place in the period are the same.
         self.repeats = method.period is not None and source.schedule is None
 
-    def step(self, k: int) -> Traced:
+    def step(self, k: int, is_checked: bool = True) -> Traced:
         """Step k alone."""
-        return self._traced(np.array([k]), lambda oracle: stepper(self.method, oracle, self.source.schedule), k)
+        traced = self._traced(np.array([k]), lambda oracle: stepper(self.method, oracle, self.source.schedule), k)
+        if is_checked and not (self._is_trusted or self._is_faithful(traced)):
+            raise Untraceable("a rule that does one thing to numbers and another to symbols")
+        return traced
 
     def programs(self, steps: int, most_at_once: Callable[[Step], float] = lambda _: math.inf) -> Iterator[Program]:
         """The first so many steps, a stretch at a time: as many as memory allows, and as `most_at_once` does."""
         first = self.step(0)
-        if not (self._is_trusted or _agree(first, self.step(0))):
-            raise Untraceable("a rule that changes from one call to the next")
         length = min(most_at_once(first.step), steps)
         is_steady = self.repeats and self.method.period == 1 and not self.method._special_steps
         if not is_steady:
@@ -135,18 +138,21 @@ class Taping:
         return assemble(span, (self.step(int(steps[0]))._replace(steps=steps) for steps in sets))
 
     def _one_by_one(self, steps: Array) -> Iterator[Traced]:
-        return map(self.step, steps.tolist())
+        # Each check takes as long as three steps, so only these few get one.
+        checked = steps[[0, len(steps) // 2, -1]].tolist()
+        return (self.step(k, k in checked) for k in steps.tolist())
 
     def _together(self, steps: Array, method: Method, k: Any) -> Traced | None:
         traced = self._traced(steps, lambda oracle: stepper(method, oracle), k, len(steps))
         is_sure = self._is_trusted and self.source.schedule is None
-        rows = () if is_sure else (0, len(steps) // 2, len(steps) - 1)
-        return traced if all(self._holds_at(traced, row) for row in rows) else None
+        return traced if is_sure or self._is_faithful(traced) else None
 
-    def _holds_at(self, traced: Traced, row: int) -> bool:
-        """Whether one of the steps that were traced together is the same when it is traced alone."""
-        tables = [table[min(row, len(table) - 1)][None] for table in traced.tables]
-        return _agree(traced._replace(tables=tables), self.step(int(traced.steps[row])))
+    def _is_faithful(self, traced: Traced) -> bool:
+        try:
+            return is_faithful(traced, self.method, self.source.schedule, self._prox, self.grid, self.size)
+        except Exception:
+            # A rule need not accept a state that no run would reach, but then its tape cannot be checked.
+            return False
 
     def _traced(self, steps: Array, bound: Callable[[Oracle], Any], k: Any, height: int = 1) -> Traced:
         tape = Tape(self.size, copies=not self._is_trusted)
@@ -169,6 +175,8 @@ class Taping:
         nodes = tuple(tape.nodes)
         if not tape.is_elementwise and any(part.extent != (self.size,) for part in after):
             raise Untraceable("a state that is no vector, in a rule that may ask for its size or its sum")
+        if any(part.is_truth for part in after):
+            raise Untraceable("a state of truths, which the next step would take for numbers")
         self.is_elementwise &= tape.is_elementwise
         places = (tuple([part.place for part in after]), *map(tuple, (calls.queries, calls.answers, calls.watched)))
         tables = [as_table(table, (height, *self.grid, self.size)) for table in tape.tables]
@@ -184,10 +192,3 @@ def is_elementwise(method: Method, source: GradientSource, size: int, steps: int
     except Untraceable:
         return None
     return taping.is_elementwise
-
-
-def _agree(one: Traced, other: Traced) -> bool:
-    if one.step != other.step or [table.shape for table in one.tables] != [table.shape for table in other.tables]:
-        return False
-    ours, theirs = (np.concatenate([[], *map(np.ravel, traced.tables)]) for traced in (one, other))
-    return bool((ours == theirs).all() or np.allclose(ours, theirs, rtol=ROUND_OFF, atol=0, equal_nan=True))

@@ -188,10 +188,18 @@ def _axis(name: str, values: Any, kind: type[Method]) -> Array:
     if np.ndim(values) != 1:
         raise InputError(f"{name} has shape {np.shape(values)}; give a 1-D array for each axis, not a mesh")
     if name in ("delay", "seed", "batch_size"):
-        return np.array([None if v is None and name == "batch_size" else whole(name, v) for v in values])
+        return np.array(
+            [None if v is None and name == "batch_size" else whole(name, _if_nearly_whole(v)) for v in values]
+        )
     array = np.array(values)
     counts = name not in SOURCE_DEFAULTS and kind.__dataclass_fields__[name].type in (int, "int")
     return array if array.dtype.kind in "bU" or counts else finite(name, array)
+
+
+def _if_nearly_whole(value: Any) -> Any:
+    """`np.geomspace(1, 256, 9)` holds 7.999999999999999, and means 8."""
+    is_near = isinstance(value, float) and math.isfinite(value) and math.isclose(value, round(value), rel_tol=1e-12)
+    return round(value) if is_near else value
 
 
 def _held_at_peak(job: Job, steps: int) -> Job:

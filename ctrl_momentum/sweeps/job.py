@@ -9,6 +9,7 @@ from typing import Any
 from ctrl_momentum.checks import Array
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import is_built_in
+from ctrl_momentum.methods.cells import read_only
 from ctrl_momentum.problems.base import Problem
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.problems.spectrum import Spectrum
@@ -71,7 +72,7 @@ class Job:
         for axis, (name, values) in enumerate(self.axes.items()):
             if name in together:
                 along_axis = [-1 if other == axis else 1 for other in range(len(tile))]
-                settings[name] = values[tile[axis]].reshape(*along_axis, *coordinates)
+                settings[name] = read_only(values[tile[axis]].reshape(*along_axis, *coordinates))
         return settings
 
     def method_of(self, settings: dict[str, Any]) -> Method:

@@ -8,6 +8,7 @@ from ctrl_momentum.checks import Array
 from ctrl_momentum.compiled.tape import Untraceable
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.calling import Oracle, bind, is_built_in
+from ctrl_momentum.methods.cells import read_only
 from ctrl_momentum.methods.many_steps import ROUND_OFF
 from ctrl_momentum.problems.quadratic import Quadratic
 from ctrl_momentum.runs.source import GradientSource
@@ -42,29 +43,25 @@ def _parameter_axes(job: Job) -> frozenset[str]:
 
 
 def _takes_arrays(job: Job, names: frozenset[str], x0: Array) -> bool:
-    """A user's rule may branch on a parameter, pass it to `math`, or sum an array that it makes from it."""
+    """A user's rule may branch on a parameter, pass it to `math`, change it in place, or sum its powers."""
     if not names or is_built_in(job.sample_method):
         return True
-    # The first cell often has a zero, at which a rule may rightly take another path for a number than for an array.
-    first, *cells = (_cell_at(job, names, share) for share in (0, 0.5, 1))
+    cells = [_cell_at(job, names, share) for share in (0, 0.5, 1)]
     singles = [job.method_of(cell) for cell in cells]
+    columns = {name: read_only(np.array([[cell[name]] for cell in cells])) for name in names}
     try:
-        both = job.method_of(job.sample_settings | {name: np.array([[cell[name]] for cell in cells]) for name in names})
-        steps = range(both.period or _STEPS_PROBED)[: job.goal.updates if job.goal else None]
-        try:
-            alone = [_coefficients(single, steps, len(x0), ()) for single in singles]
-        except Untraceable:
-            return _runs_on_arrays(both, steps, x0)
-        starts = [np.array(single.start(x0), dtype=float) for single in singles]
-        if job.goal is not None and not (both.rowwise or job.first_step_is_elementwise):
+        many = job.method_of(job.sample_settings | columns)
+        steps = range(many.period or _STEPS_PROBED)[: job.goal.updates if job.goal else None]
+        if not _tapes(singles[-1], steps[:1], len(x0), ()):
+            return _runs_on_arrays(many, steps, x0)
+        starts = np.array([single.start(x0) for single in singles], dtype=float)
+        if job.goal is not None and not (many.rowwise or job.first_step_is_elementwise):
             # The default start runs the rule, which would mix the cells. So they all take one cell's.
-            starts_fit = all(np.array_equal(job.method_of(first).start(x0), start) for start in starts)
+            given = starts[0]
         else:
-            starts_fit = _is_close(
-                np.stack(np.broadcast_arrays(*both.start(x0), np.empty((2, 1)))[:-1], axis=1), starts
-            )
-        return starts_fit and _is_close(_coefficients(both, steps, len(x0), (2,)), alone)
-    except (TypeError, ValueError, IndexError, Untraceable):
+            given = np.stack(np.broadcast_arrays(*many.start(x0)), axis=-2)
+        return np.allclose(given, starts, rtol=ROUND_OFF, atol=0) and _tapes(many, steps, len(x0), (len(cells),))
+    except (TypeError, ValueError, IndexError):
         return False
 
 
@@ -74,17 +71,15 @@ def _cell_at(job: Job, names: frozenset[str], share: float) -> dict[str, Any]:
     return job.sample_settings | {name: settings[name] for name in names}
 
 
-def _coefficients(method: Method, steps: range, size: int, grid: tuple[int, ...]) -> Array:
-    """Every value that the rule sets against its vectors in these steps, with a row for each cell of the grid."""
+def _tapes(method: Method, steps: range, size: int, grid: tuple[int, ...]) -> bool:
+    """Whether these steps have tapes, which give what each cell of the grid does on its own."""
     taping = Taping(method, GradientSource(Quadratic([1.0])), size, grid, rule_alone=True)
-    tables = [table[0] for k in steps for table in taping.step(k).tables]
-    return np.concatenate([np.empty((*grid, 0)), *(np.broadcast_to(t, (*grid, t.shape[-1])) for t in tables)], axis=-1)
-
-
-def _is_close(values: Array, expected: Any) -> bool:
-    return np.shape(values) == np.shape(expected) and np.allclose(
-        values, expected, rtol=ROUND_OFF, atol=0, equal_nan=True
-    )
+    try:
+        for k in steps:
+            taping.step(k)
+    except Untraceable:
+        return False
+    return True
 
 
 def _runs_on_arrays(method: Method, steps: range, x0: Array) -> bool:

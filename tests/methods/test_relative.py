@@ -35,6 +35,12 @@ def test_a_swept_parameter_that_a_schedule_overrules_is_refused_with_the_cure():
         cm.sweep(cm.HeavyBall, BOWL, step_size=[0.1, 0.4], beta=0.6, schedule=ABSOLUTE)
 
 
+def test_a_warm_up_to_a_relative_schedule_is_relative():
+    schedule = cm.warmup(cm.relative(cm.step_decay(1.0, 1, 0.5)), 2)
+    run = cm.simulate(cm.GradientDescent(0.5), cm.Quadratic([1.0]), steps=4, schedule=schedule)
+    assert run.x.ravel() == pytest.approx(np.cumprod([1, 1, 0.75, 0.5, 0.75]))
+
+
 def test_a_negative_factor_on_the_step_and_a_dict_are_refused():
     with pytest.raises(cm.InputError, match="step_size at step 1 is -1"):
         cm.simulate(METHOD, BOWL, schedule=cm.relative([1, -1]))

@@ -231,6 +231,119 @@ def test_each_cell_starts_from_its_own_rest(in_kernel):
     assert_equals_simulate(Anchored(1, 0.5), DIAGONAL, GENTLE)
 
 
+@dataclass(frozen=True)
+class Remembering(cm.Method):
+    """A state of truths, to which + means "or"."""
+
+    step_size: float
+    beta: float
+    states = ("x", "was_positive")
+
+    def update(self, state, gradient):
+        g = gradient(state[0])
+        return state[0] - self.step_size * g * (self.beta + (state[1] + (g > 0))), g > 0
+
+    def start(self, x0):
+        return x0, np.zeros_like(x0)
+
+
+class RememberingByRows(Remembering):
+    rowwise = True
+
+
+@pytest.mark.parametrize("kind", [Remembering, RememberingByRows])
+def test_a_state_of_truths_stays_one(compiled, kind):
+    assert_equals_simulate(kind(1, 0.5), DIAGONAL, GENTLE)
+
+
+def test_a_predicted_map_takes_a_rule_that_changes_a_parameter_in_place():
+    @dataclass(frozen=True)
+    class Half(cm.Method):
+        lr: float
+
+        def update(self, state, gradient):
+            lr = self.lr
+            lr *= 0.5
+            return (state[0] - lr * gradient(state[0]),)
+
+    assert cm.sweep(Half, lr=[0.1, 0.3]).values == pytest.approx([0.95, 0.85])
+
+
+def test_whole_numbers_from_geomspace_are_an_axis():
+    errors = cm.sweep(cm.HeavyBall(0.1, 0.5), SQUARES, "final_error", steps=2, batch_size=np.geomspace(1, 256, 9))
+    assert errors.axes["batch_size"].tolist() == [2**power for power in range(9)]
+    with pytest.raises(cm.InputError, match="whole number"):
+        cm.sweep(cm.HeavyBall(0.1, 0.5), SQUARES, "final_error", batch_size=[1.0, 7.9])
+
+
+@dataclass(frozen=True)
+class Written(cm.Method):
+    """A rule with two states, whose step is `write(x, other, step_size, gradient, k)`."""
+
+    step_size: float
+    write: object
+    states = ("x", "other")
+
+    def update(self, state, gradient, k):
+        return self.write(*state, self.step_size, gradient, k)
+
+    def start(self, x0):
+        return x0, np.zeros_like(x0)
+
+
+def ignores_every_other_answer(x, other, size, gradient, k):
+    g = gradient(x)
+    return x if k % 2 else x - size * g, other
+
+
+def test_an_answer_that_the_rule_ignores_still_enters_its_delay_line(in_kernel):
+    assert_equals_simulate(Written(1, ignores_every_other_answer), DIAGONAL, {"step_size": [0.1, 0.3]}, delay=1)
+
+
+def calls_after_a_branch(x, other, size, gradient, k):
+    return x - size * (gradient(x / 2) if x @ x > 1 else gradient(x)), other
+
+
+def sums_a_state_that_is_a_number(x, other, size, gradient, k):
+    g = gradient(x)
+    return x - size * g / (1 + np.sum(other)), g @ g
+
+
+def sums_what_a_branch_gives(x, other, size, gradient, k):
+    g = gradient(x)
+    return x - size * g / (1 + np.sum(other * other)), g if g @ g > 1 else g @ g
+
+
+def calls_twice_from_step_40(x, other, size, gradient, k):
+    return x - size * (gradient(x) if k < 40 else gradient(x - size * gradient(x))), other
+
+
+@pytest.mark.parametrize(
+    "write", [calls_after_a_branch, sums_a_state_that_is_a_number, sums_what_a_branch_gives, calls_twice_from_step_40]
+)
+def test_steps_that_a_tape_would_get_wrong_go_to_the_driver(compiled, write):
+    assert_equals_simulate(Written(1, write), SQUARES, {"step_size": [0.1, 0.3]}, noise=0.1, delay=1)
+
+
+@pytest.mark.parametrize(
+    ("method", "conditions"),
+    [
+        (cm.TorchSGD(1, 0.5, 0.3), {"x0": None, "state0": [X0, X0[::-1]]}),
+        (cm.TorchSGD(1, 0.5), {"delay": 1, "in_flight": [X0[::-1]]}),
+    ],
+    ids=["past a special first step", "gradients in flight"],
+)
+def test_a_resumed_sweep_equals_simulate(compiled, method, conditions):
+    assert_equals_simulate(method, DIAGONAL, {"lr": [0.02, 0.1]}, **conditions)
+
+
+def test_a_run_that_is_at_the_minimiser_just_at_a_check_goes_on(in_kernel):
+    # With step and momentum 1, heavy ball goes round 1, 1, 0, −1, −1, 0 for ever.
+    method, state0 = cm.HeavyBall(1.0, 1.0), [[1.0], [-1.0]]
+    assert cm.simulate(method, cm.Quadratic([1.0]), state0=state0, steps=33).x[-2:].ravel().tolist() == [0, -1]
+    assert cm.sweep(method, None, "final_error", beta=[1.0, 1.0], state0=state0, steps=33).values.tolist() == [1, 1]
+
+
 def test_a_predicted_map_does_not_sum_a_parameter_over_the_grid():
     rule = Shaped(1, 0.5, COMPILED["a sum of a parameter's powers"])
     rates = cm.sweep(rule, step_size=0.5, beta=[0.0, 0.1]).values

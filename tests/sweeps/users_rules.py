@@ -43,6 +43,13 @@ def reused_buffer(g, rule, k):
     return first + g * weights
 
 
+def halves_its_step_size(g, rule, k):
+    beta = rule.beta
+    beta *= 0.5
+    k += 1
+    return g * (beta + 1 / k)
+
+
 def nested_branches(g, rule, k):
     size = np.abs(g).max()
     if size > 1:
@@ -62,6 +69,7 @@ COMPILED = {
     "clipping by norm": lambda g, rule, k: g * min(1.0, 0.5 / np.linalg.norm(g)),
     "a parameter in the branch": lambda g, rule, k: g / max(np.linalg.norm(g, 1), rule.beta + 0.5),
     "root mean square": lambda g, rule, k: g / (1 + np.sqrt(g @ g / len(g)) + np.mean(g * g) + np.dot(g, g)),
+    "its length": lambda g, rule, k: g * 3 / len(g),
     "extremes": lambda g, rule, k: g / (1 + np.linalg.norm(g, np.inf) + (g.max() - np.min(g))),
     "a sum that keeps its axis": lambda g, rule, k: g - 0.1 * g.sum(axis=-1, keepdims=True) * np.ones_like(g),
     "a norm of what a norm gave": lambda g, rule, k: g / (1 + np.linalg.norm(g / (1 + np.linalg.norm(g)))),
@@ -74,6 +82,8 @@ COMPILED = {
     "a sum over all the steps so far": lambda g, rule, k: g * (1 + np.max(k)) / (2 + k),
     "math on a parameter": lambda g, rule, k: g * math.cos(rule.beta),
     "a sum of a parameter's powers": lambda g, rule, k: g / np.sum(rule.beta ** np.arange(4)),
+    "a parameter and k changed in place": halves_its_step_size,
+    "a look at a parameter's type": lambda g, rule, k: g * (rule.beta if np.isscalar(rule.beta) else rule.beta[0]),
     "in place": in_place,
     "a reused buffer": reused_buffer,
     "nested branches": nested_branches,
@@ -86,6 +96,14 @@ def halved_until_short(g, rule, k):
     return g
 
 
+def guarded(g, rule, k):
+    try:
+        # Only a size that the checks on made-up numbers do not meet.
+        return g / 2 if 2.5 < math.sqrt(g @ g) < 100 else g
+    except Exception:
+        return g
+
+
 #: What only the driver can run.
 DRIVEN = {
     "a logarithm": lambda g, rule, k: np.sign(g) * np.log1p(abs(g)),
@@ -93,6 +111,9 @@ DRIVEN = {
     "a matrix": lambda g, rule, k: (np.eye(5) + 0.1 * np.eye(5)[::-1]) @ g,
     "an index": lambda g, rule, k: g + 0.1 * g[::-1],
     "a float": lambda g, rule, k: g / (1 + float(np.linalg.norm(g))),
+    "a caught error": guarded,
+    "a look at its type": lambda g, rule, k: np.clip(g, -0.2, 0.2) if isinstance(g, np.ndarray) else g,
+    "whole numbers": lambda g, rule, k: g * np.full_like(np.where(g > 0, 1, 2), 1.7),
     "a loop": halved_until_short,
     "a median from step 40": lambda g, rule, k: g if k < 40 else g - 0.1 * np.median(g),
 }
