@@ -1,6 +1,7 @@
 """Every feature through Python, the command line and the lab, on a small input, a large one and ten times that.
 
-A cell is the first call and then a warm one. A command is run once, and its time includes starting Python.
+A cell is the first call and then a warm one. A command is run once, and its time includes starting Python. A frame of
+the lab is Python's share of it, once the user's file is open.
 `make bench ONLY=interfaces ROWS="measure|lab"` times only the rows whose name or interface matches that pattern.
 """
 
@@ -148,14 +149,11 @@ class Tuned(cm.Method):
 
 @functools.cache
 def lab_on(kind: str, size: int) -> Lab:
-    """A lab that has opened the user's file and shown its first frame."""
     if kind == "unknowns":
         problem = cm.read_hessian(sparse_file(size)[1])
     else:
         problem = cm.read_data(data_file(size, is_logistic=kind == "logistic")[1], "y", l2=0.003)
-    lab = Lab(Given(problem, "", "file"))
-    lab.frame()
-    return lab
+    return Lab(Given(problem, "", "file"))
 
 
 def frame(kind: str, is_complete: bool, size: int) -> Any:
@@ -307,13 +305,18 @@ def first_and_warm(case: Callable[[int], Any], size: int) -> str:
     return " / ".join(span(timed(functools.partial(case, size))[0]) for _ in range(2))
 
 
+def once_open(case: Callable[[int], Any], size: int) -> str:
+    case(size)
+    return span(timed(functools.partial(case, size))[0])
+
+
 def once(case: Callable[[int], Any], size: int) -> str:
     return span(timed(functools.partial(command, *CLI, *case(size)))[0])
 
 
 def main() -> None:
     header("Feature; what grows", "Interface", "Sizes", "Small", "Large", "Ten times that")
-    interfaces = ("Python", PYTHON, first_and_warm), ("command", COMMANDS, once), ("lab", LAB, first_and_warm)
+    interfaces = ("Python", PYTHON, first_and_warm), ("command", COMMANDS, once), ("lab", LAB, once_open)
     for interface, rows, cell in interfaces:
         for name, sizes, case in rows:
             if re.search(os.environ.get("ROWS", ""), f"{name} {interface}"):
