@@ -181,7 +181,7 @@ def _searched(spec: Specification) -> Iterator[tuple[Candidate, int | None]]:
 def _verified(spec: Specification, method: Method, memory: int | None) -> Design | None:
     """The design, if `feedback_loop` and `certify` find that `method` meets the specification."""
     curvatures = spec.spectrum.samples(_SAMPLES if len(method.states) < _MANY_STATES else _FEW_SAMPLES)
-    loops = [feedback_loop(method, curvature, spec.delay) for curvature in curvatures]
+    loops = list(map(feedback_loop(method, spec.L, spec.delay).at, curvatures))
     if not all(loop.stable and loop.integrators > spec.drift_order for loop in loops):
         return None
     figures = _local_figures(spec, method, loops)
