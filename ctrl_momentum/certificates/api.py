@@ -101,7 +101,9 @@ def proved_rate(method: Method, m: float, L: float, delay: int, memory: int, tol
     local_rate = slowest_linear_rate(claim)
     if local_rate >= 1 or hidden_state_grows(method):
         return None
-    if claim.is_single_loop and CycleTest(feedback_loop(method, 1.0, delay), USUAL_CYCLE).room(m, L).max() > 0:
+    # Only those who ask for any rate at all do so near the edge, where looking for a cycle first saves time.
+    may_cycle = tolerance == ANY_RATE and claim.is_single_loop
+    if may_cycle and CycleTest(feedback_loop(method, 1.0, delay), USUAL_CYCLE).room(m, L).max() > 0:
         return None
     proved = checked_proof(claim, memory, local_rate, tolerance)
     return proved[0] if proved else None

@@ -234,7 +234,7 @@ def _local_figures(spec: Specification, method: Method, loops: list[FeedbackLoop
     # A demand must hold between the samples too. The gain margin is least at an end of the range, which is a sample.
     for name in set(spec.demands) - {"gain_margin"}:
         worse = min if DEMANDS[name] > 0 else max
-        figures[name] = worse(figures[name], spec.measure(method, name, compiled=True))
+        figures[name] = worse(figures[name], spec.measure(method, name))
     return figures
 
 

@@ -66,7 +66,6 @@ class FamilySearch(Search):
         self.step_is_gain = self.step_index is not None and self._step_is_gain()
         if not self.step_is_gain:
             self.penalised = list(spec.demands)
-        self.compiled = self.compiled or len(method.states) > 2
         if self.free.sum() == 1:
             self.effort = self.effort._replace(starts=2, reopenings=())
 

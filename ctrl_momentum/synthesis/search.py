@@ -12,6 +12,7 @@ from ctrl_momentum.certificates.api import proved_rate
 from ctrl_momentum.certificates.proving import ANY_RATE
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import feedback_loop
+from ctrl_momentum.linear.spectral import mode_rates
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.synthesis.specification import DEMANDS, Specification
 
@@ -29,6 +30,8 @@ _PENALTY_WEIGHT = 30
 _SLACK = 1e-7
 #: A seed whose local rate costs this much more than the best seed so far is not worth a certificate.
 _SEED_ALLOWANCE = 0.3
+#: The slowest curvature is nearly always at an end of the range.
+_CURVATURES = 5
 #: The search ranks by quick certificates. The winner gets a full one afterwards.
 _QUICK_MEMORY, _QUICK_TOLERANCE = 2, 1e-3
 
@@ -78,8 +81,7 @@ class Search(ABC):
         self.spec = spec
         self.effort = _EFFORTS[spec.function_class]
         self.penalised = [name for name in spec.demands if name != "gain_margin"]
-        # Two-pole rates are cheap in plain Python. Anything more repays loading the kernels.
-        self.compiled = bool(self.penalised or spec.delay or spec.drift_order)
+        self.curvatures = spec.spectrum.samples(_CURVATURES)
         self.memory = _QUICK_MEMORY
         self.retreats = False
         self.best: Candidate | None = None
@@ -150,7 +152,7 @@ class Search(ABC):
         if step is None:
             return NO_METHOD
         method = self._build(step, point)
-        rate = spec.measure(method, "rate", self.compiled)
+        rate = self._local_rate(method)
         if rate >= 1:
             return _UNSTABLE + min(rate, _MAX_TELLING_RATE)
         penalty = self._penalty(method)
@@ -160,6 +162,12 @@ class Search(ABC):
         if not penalty - math.log1p(-rate) < skip_above:
             return _SKIPPED
         return self._proved_cost(step, point, penalty)
+
+    def _local_rate(self, method: Method) -> float:
+        """On smooth functions a certificate has the last word, so a few curvatures will do."""
+        if self.spec.function_class == "quadratic":
+            return self.spec.measure(method, "rate")
+        return float(mode_rates(method, self.curvatures, self.spec.delay).max())
 
     def _proved_cost(self, step: float, point: Array, penalty: float) -> float:
         """The cost by the certified rate, at the nearest step that has a proved gain margin."""
@@ -205,7 +213,7 @@ class Search(ABC):
     def _penalty(self, method: Method) -> float:
         figures = {"gain_margin": math.inf}
         for name in self.penalised:
-            figures[name] = self.spec.measure(method, name, self.compiled) * (1 - DEMANDS[name] * _SLACK)
+            figures[name] = self.spec.measure(method, name) * (1 - DEMANDS[name] * _SLACK)
         return _PENALTY_WEIGHT * self.spec.shortfall(figures)
 
     def _record(self, method: Method, rate: float, penalty: float) -> float:

@@ -107,14 +107,14 @@ class Specification:
         smooth = (1 - math.sqrt(self.m / self.L)) ** (1 / (self.delay + 1))
         return max(quadratic, smooth) if self.function_class == "smooth" else quadratic
 
-    def measure(self, method: Method, metric: str, compiled: bool = False) -> float:
+    def measure(self, method: Method, metric: str) -> float:
         """The metric's worst value over [m, L]."""
         if isinstance(self.family, OwnFamily) and not has_single_loop(method):
             if metric == "rate":
                 return local_rate(method, self.spectrum, self.delay)
             return worst_loop(feedback_loop(method, self.L, self.delay), self.spectrum, metric).figure(metric)
         stop = np.zeros(1, dtype=bool)
-        return float(predict_grid(method, (), metric, self.spectrum, 1.0, self.delay, compiled, stop))
+        return float(predict_grid(method, (), metric, self.spectrum, 1.0, self.delay, compiled=False, stop=stop))
 
     def shortfall(self, figures: dict[str, Any]) -> float:
         """By how much these figures miss the demands, each as a share of its size; 0 if they meet them all."""
