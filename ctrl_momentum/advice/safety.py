@@ -1,8 +1,7 @@
 """Steps and momenta that keep a safe distance from instability, by the linear model."""
 
-from collections.abc import Callable, Iterable
-from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,14 +32,13 @@ _DEEPEST_CUT = 1e-3
 _MOST_SOFTMAX_CURVATURE = 0.5
 # With batches or noise each momentum costs a mean-square model, so fewer are tried.
 _MOMENTA, _MOMENTA_WITH_BATCHES = 13, 5
-# Each step's poles cost the cube of the delay. At a long one fewer are tried, and only while the rate improves.
+# Each step's poles cost the cube of the delay, so fewer are tried at a long one.
 _STEPS, _STEPS_AT_LONG_DELAY, _LONG_DELAY = 24, 4, 50
 # With delay the fastest step is well below the safe one, so the search goes down to this share of it.
 _LEAST_STEP_SHARE = 0.02
 # Rates that differ by less than this share of 1 − rate differ only by round-off.
 _SAME_RATE = 1e-6
 
-T = TypeVar("T")
 #: Makes a method from a step size and a momentum.
 Family = Callable[[float, float], Method]
 
@@ -113,35 +111,17 @@ def safe_candidates(
     momenta = _momenta_up_to(
         min(optimal_momentum, most_momentum), _MOMENTA_WITH_BATCHES if batch_size or noise else _MOMENTA
     )
-    is_dear = delay >= _LONG_DELAY
-    step_shares = np.geomspace(1, _LEAST_STEP_SHARE, _STEPS_AT_LONG_DELAY if is_dear else _STEPS)
-
-    def best_with(momentum: float) -> Candidate | None:
+    step_shares = np.geomspace(1, _LEAST_STEP_SHARE, _STEPS if delay < _LONG_DELAY else _STEPS_AT_LONG_DELAY)
+    candidates = []
+    for momentum in momenta:
         method = family(1 / L, momentum)
         steps = safe_step(survey, method, delay, batch_size, noise) * step_shares
-        if not steps[0] > 0:
-            return None
-
-        def rate_at(step: Any) -> Any:
-            return mode_rates(with_step(method, step), np.array([m, L]), delay).max(axis=-1)
-
-        rates = np.array(_while_improving(map(rate_at, steps), float)) if is_dear else rate_at(steps[:, None])
-        # Among steps with one rate, as heavy ball has many of, the largest leaves the transient soonest.
-        best = int(np.argmax(rates <= rates.min() + _SAME_RATE * (1 - rates.min())))
-        return Candidate(float(rates[best]), family(_rounded_down(steps[best], digits=3), momentum))
-
-    candidates, rate_of = filter(None, map(best_with, momenta)), attrgetter("rate")
-    return sorted(_while_improving(candidates, rate_of) if is_dear else candidates, key=rate_of)
-
-
-def _while_improving(options: Iterable[T], rate_of: Callable[[T], float]) -> list[T]:
-    """The options up to and with the first that is slower than the one before it."""
-    tried: list[T] = []
-    for option in options:
-        tried.append(option)
-        if len(tried) > 1 and rate_of(option) > rate_of(tried[-2]):
-            break
-    return tried
+        if steps[0] > 0:
+            rates = mode_rates(with_step(method, steps[:, None]), np.array([m, L]), delay).max(axis=1)
+            # Among steps with one rate, as heavy ball has many of, the largest leaves the transient soonest.
+            best = int(np.argmax(rates <= rates.min() + _SAME_RATE * (1 - rates.min())))
+            candidates.append(Candidate(float(rates[best]), family(_rounded_down(steps[best], digits=3), momentum)))
+    return sorted(candidates, key=lambda candidate: candidate.rate)
 
 
 def _momenta_up_to(most: float, count: int) -> list[float]:
