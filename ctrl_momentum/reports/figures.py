@@ -34,8 +34,8 @@ NAMES = (
 )
 # In inches. At this size, text is 10 pixels high on a phone, and three rows of figures fill a printed page.
 _SIZE = (5.4, 4.3)
-# Each point of a pole map costs the cube of the delay.
-_MAX_MAPPED_DELAY = 100
+# Each point of a pole map costs the cube of the delay. A game's map of the complex plane has many more points.
+_MAX_MAPPED_DELAY, _MAX_MAPPED_DELAY_OF_GAME = 100, 40
 # Each point of a mini-batch limit is a search of its own, so the curve has few, most of them where it bends.
 _LIMIT_MOMENTA = (0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.94, 0.98, 0.999)
 
@@ -108,7 +108,8 @@ def _loop_panels(assessment: Assessment, model: Method) -> Iterator[Panel]:
     m, L = (spectrum.least, spectrum.greatest) if spectrum.is_real else spectrum.samples()[[0, -1]].tolist()
     measured_at = assessment.side_by_side.measured_at
     momentum, count = model.momentum_name(), 100 if delay < 20 else 25
-    is_quick = delay * len(feedback_loop(model).rule.ports) <= _MAX_MAPPED_DELAY
+    longest = _MAX_MAPPED_DELAY if spectrum.is_real else _MAX_MAPPED_DELAY_OF_GAME
+    is_quick = delay * len(feedback_loop(model).rule.ports) <= longest
     if is_quick:
         if momentum:
             slow = feedback_loop(model, assessment.slowest[1], delay)
