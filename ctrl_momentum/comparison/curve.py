@@ -148,8 +148,8 @@ class Curve:
         usual_top = np.quantile(self.heights[:-1], 0.9) if len(self.heights) > 1 else self.start
         explodes = self.heights[-1] > max(self.start, usual_top) + math.log(_BLOWN_UP)
         runs_away_below = self.losses[-1] < -1e6 * (abs(self.losses[0]) + 1)
-        blown_up = self.end - self.start > max(math.log(_BLOWN_UP), 4 * math.hypot(self.start_error, self.error))
-        if blown_up or explodes or runs_away_below:
+        is_blown_up = self.levels - self.start > max(math.log(_BLOWN_UP), 4 * math.hypot(self.start_error, self.error))
+        if is_blown_up[-1] or explodes or runs_away_below:
             return "unstable", self._step_of(since)
         if self._has_relapsed(since, midway):
             return "rising" if self._is_climbing(since) else "collapsed", self._step_of(since)
@@ -163,6 +163,9 @@ class Curve:
         stands_out = self.heights[top] > later_top + max(math.log(3), 2 * self.scatter)
         if is_early_throw and stands_out and self.end > self.start - math.log(2):
             return "collapsed", float(self.steps[top])
+        # So too when a schedule's peak throws it that high later on, and for a whole stretch.
+        if is_blown_up.any() and self.end > self.start - math.log(2):
+            return "collapsed", self._step_of(int(is_blown_up.argmax()))
         return "", math.nan
 
     def _has_relapsed(self, since: int, midway: float) -> bool:

@@ -161,3 +161,10 @@ def test_an_unclear_loss_column_is_asked_for(tmp_path):
     with pytest.raises(cm.InputError, match="--column"):
         cm.read_log(tmp_path / "log.csv")
     assert cm.read_log(tmp_path / "log.csv", "B").values.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(("end", "is_dead"), [(1.05, True), (0.2, False)])
+def test_a_run_that_blew_up_midway_has_recovered_only_if_it_ends_well_below_its_start(end, is_dead):
+    decades = np.interp(STEP, [0, 30, 150, 240, 299], [0.06, 0.03, 10, np.log10(end), np.log10(end)])
+    found = cm.diagnose_log(10**decades * np.random.default_rng(0).normal(1, 0.03, 300))
+    assert (found.trend == "collapsed", found.stable) == (is_dead, not is_dead)
