@@ -12,6 +12,13 @@ from ctrl_momentum.sweeps.metrics import METRICS
 
 _MAX_POINTS = 10**7
 _MAX_TABLE_ROWS = 1_100_000
+_COUNTS = ("delay", "batch_size", "seed")
+_NONE_WORKS = {
+    "steps_to_tolerance": "No setting on this grid reaches the tolerance; raise --tol or --steps, or try other steps.",
+    "final_error": "Every run on this grid diverges; try smaller steps.",
+}
+# Under a delay, the usual axis of steps ends this many times past the stability limit without momentum.
+_PAST_LIMIT = 1.25
 
 
 def axis(name: str, text: str) -> Any:
@@ -29,8 +36,11 @@ def axis(name: str, text: str) -> Any:
     start, stop, count = (one_number(name, part) for part in parts[:3])
     count = whole(f"the count of {name}", count, least=1, most=_MAX_POINTS)
     if parts[3:]:
-        return np.geomspace(positive(f"the start of {name}", start), positive(f"the stop of {name}", stop), count)
-    return np.linspace(start, stop, count)
+        points = np.geomspace(positive(f"the start of {name}", start), positive(f"the stop of {name}", stop), count)
+    else:
+        points = np.linspace(start, stop, count)
+    # A count takes the nearest whole numbers, each once.
+    return np.array(list(dict.fromkeys(np.round(points)))) if name in _COUNTS else points
 
 
 def sweep(
@@ -80,7 +90,9 @@ def sweep(
         sample.setdefault(step, 1.0)
     method = cm.tune(chosen.choice, problem, start, **sample)
     if has_usual_axes:
-        swept = {name: values for name, values in _usual_axes(method, problem).items() if name not in parameters}
+        swept = {
+            name: values for name, values in _usual_axes(method, problem, others).items() if name not in parameters
+        }
     with _executor(scheduler) as executor, progress_bar("Sweeping") as progress:
         sweep_map = cm.sweep(
             method,
@@ -99,15 +111,19 @@ def sweep(
         _write(sweep_map, out)
     best = sweep_map.best()
     notes = list(problem.notes)
-    if METRICS[sweep_map.metric].predicted and not problem.quadratic and np.isfinite(best.value):
+    if METRICS[sweep_map.metric].predicted and not problem.quadratic and best.works:
         notes.append(_about_the_start(best.method, problem, start))
     if json:
         small = sweep_map.values.size <= _MAX_TABLE_ROWS
         print(to_json(sweep_map, omit=() if small else ("values",), best=best, notes=notes))
         return
     rows = [(name, f"{len(v):,} values, {readable(v[0])} to {readable(v[-1])}") for name, v in sweep_map.axes.items()]
-    headline = f"The best {sweep_map.metric} is {readable(best.value)}, at {readable(best.settings)}."
-    show(headline, bool(np.isfinite(best.value)), [("Best method", str(best.method)), *rows], notes)
+    if best.works:
+        headline = f"The best {sweep_map.metric} is {readable(best.value)}, at {readable(best.settings)}."
+        rows.insert(0, ("Best method", str(best.method)))
+    else:
+        headline = _NONE_WORKS.get(sweep_map.metric, "No setting on this grid is stable; try smaller steps.")
+    show(headline, best.works, rows, notes)
     show_verbatim(f"Wrote {out / 'sweep.png'} and its numbers" if out else "Add --out DIR for the map and its numbers.")
 
 
@@ -122,15 +138,19 @@ def _about_the_start(method: "cm.Method", problem: "cm.Problem", start: Any) -> 
     return f"{local} At the start, the best method's step must be below {limit:.6g}; `diagnose` heeds both."
 
 
-def _usual_axes(method: "cm.Method", problem: "cm.Problem") -> dict[str, Any]:
+def _usual_axes(method: "cm.Method", problem: "cm.Problem", settings: dict[str, Any]) -> dict[str, Any]:
     import numpy as np
 
     axes: dict[str, Any] = {}
-    spectrum = problem.smooth.spectrum(problem.start)
+    spectrum, momentum = problem.smooth.spectrum(problem.start), method.momentum_name()
     if step := method.step_name():
         top = (4.2 if spectrum.is_real else 1.5) / spectrum.positive().greatest
+        if settings.get("delay") and cm.is_linear(method):
+            plain = method.replace(**{momentum: 0.0}) if momentum else method
+            top = min(top, _PAST_LIMIT * cm.max_step_size(plain, spectrum.positive(), settings["delay"]) or top)
+        top /= abs(settings.get("curvature", 1.0)) or 1.0
         axes[step] = np.linspace(top / 128, top, 128) if cm.is_linear(method) else np.geomspace(1e-4, max(top, 1), 128)
-    if momentum := method.momentum_name():
+    if momentum:
         # A game may need a negative momentum.
         axes[momentum] = np.linspace(0 if spectrum.is_real else -0.99, 0.99, 128)
     return axes

@@ -156,7 +156,7 @@ class Cycles:
         if any(crossing.frequency == 0 for crossing in self.sustained):
             return True
         is_relay = self.nonlinearity.kind == "sign" and bool(self.crossings)
-        return not is_relay and not self.loop.grows([self._gain_at_rest])
+        return not (is_relay or self.loop.grows([self._gain_at_rest]) or self.loop.rings_for_ever(self._gain_at_rest))
 
     @cached_property
     def may_diverge(self) -> bool:

@@ -240,7 +240,7 @@ class FeedbackLoop(Result):
         slowest = poles[np.abs(poles) >= np.abs(poles).max() * (1 - 1e-9)]
         angle = float(np.abs(np.angle(slowest)).max())
         # A double pole splits by about 1e-8, so an imaginary part alone is no oscillation.
-        return 2 * math.pi / angle if self.rate > 1e-6 and angle > 1e-3 * abs(1 - self.rate) else math.inf
+        return 2 * math.pi / angle if self.rate > 1e-6 and angle > 1e-3 * min(abs(1 - self.rate), 1) else math.inf
 
     @property
     def slowest_damping(self) -> float:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # Responses are taken this far outside the unit circle, so that a pole on it gives a large number and no error.
 # An integrator's is at frequency 0, where the round-off in a mean is multiplied by that number.
 _OFF_CIRCLE, _OFF_INTEGRATOR = 1e-14, 1e-10
+# A pole this near the unit circle is on it, to round-off. One this near 1 may be half of a double pole there.
+_UNDAMPED, _SLOWEST_SWING = 1e-12, 1e-6
 
 
 def saturated_loop(method: Method, curvature: float, delay: int) -> "SaturatedLoop":
@@ -124,6 +126,13 @@ class SaturatedLoop:
             for slope in slopes:
                 product = A @ product + slope * B @ (C @ product)
         return not np.isfinite(product).all() or _is_outside(product)
+
+    def rings_for_ever(self, slope: float) -> bool:
+        """Whether, with this slope, the iterate shows a swing that neither grows nor fades."""
+        A, B, C = self.matrices
+        poles, shapes = np.linalg.eig(A + slope * B @ C)
+        is_undamped = (np.abs(np.abs(poles) - 1) < _UNDAMPED) & (np.abs(poles - 1) > _SLOWEST_SWING)
+        return bool((np.abs(shapes[0, is_undamped]) > ON_CIRCLE).any())
 
     @cached_property
     def _grows_when_cut(self) -> bool:

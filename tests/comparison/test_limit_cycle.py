@@ -243,3 +243,10 @@ def test_a_start_very_near_rest_grows_into_the_cycle():
 def test_a_run_past_the_limit_is_refused():
     with pytest.raises(cm.InputError, match="the limit is 1,000,000"):
         cm.limit_cycle(cm.ClippedMomentum(0.3, 0.9), steps=10**6 + 1)
+
+
+@pytest.mark.parametrize(("step_size", "beta", "delay"), [(0.1, 0.9, 1), (0.25, 0.75, 1), (0.1, 1.0, 0)])
+def test_a_rest_point_with_poles_on_the_circle_does_not_attract(step_size, beta, delay):
+    # The poles' product is β + s with one step of delay, and β without.
+    assert not cm.limit_cycle(cm.ClippedMomentum(step_size, beta), delay=delay, steps=500).may_rest
+    assert cm.limit_cycle(cm.ClippedMomentum(step_size, beta - 1e-6), delay=delay, steps=500).may_rest

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
+from ctrl_momentum.linear.formulas.margins import next_crossings
 from tests import oracles
 
 TABLE = [
@@ -202,3 +203,24 @@ def test_the_rate_at_a_long_delay_is_that_of_the_polynomial(delay):
         expected = max(oracles.family_rate(h * curvature, beta, gamma, delay) for curvature in curvatures)
         rate = cm.local_rate(cm.GeneralMomentum(h, beta, gamma), curvatures, delay)
         assert 1 - rate == pytest.approx(1 - expected, rel=1e-6)
+
+
+def test_passing_over_crossings_loses_neither_the_next_nor_the_next_that_leads_in():
+    rng, inward = np.random.default_rng(0), 0
+    for _ in range(40):
+        pole, zero = rng.uniform(0.85, 1.1, 2) * np.exp(1j * rng.uniform(0.3, 2.8, 2))
+        top, bottom = (np.poly([root, root.conjugate()]).real for root in (zero, pole))
+        delay = int(rng.integers(1, 25))
+
+        def response(omega, top=top, bottom=bottom, delay=delay):
+            z = np.exp(1j * omega)
+            return np.polyval(top, z) / np.polyval(bottom, z) / np.expm1(1j * omega) / z**delay
+
+        omega = np.array([*oracles.roots_on_grid(lambda omega: response(omega).imag), np.pi])
+        sizes, leads_in = -1 / response(omega).real, np.angle(response(omega) / response(omega - 1e-7)) > 0
+        controller = cm.feedback_loop(cm.Compensator(tuple(top), tuple(bottom)), delay=delay).controller
+        for above in (0.0, 10 ** rng.uniform(-2, 0.5)):
+            expected = [sizes[(sizes > above) & kind].min(initial=np.inf) for kind in (True, leads_in)]
+            assert next_crossings(controller, 1.0, above) == pytest.approx(expected, rel=1e-7)
+            inward += expected[1] < np.inf
+    assert inward > 5

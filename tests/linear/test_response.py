@@ -109,6 +109,7 @@ def test_noise_variance_solves_the_lyapunov_equation_of_the_noise_transfer(delay
 def test_the_period_is_that_of_the_slowest_pole():
     assert cm.feedback_loop(cm.HeavyBall(1.25, 0.25)).period == pytest.approx(4)
     assert cm.feedback_loop(cm.GradientDescent(1.5)).period == pytest.approx(2)
+    assert cm.feedback_loop(cm.HeavyBall(1e6, 0.9)).period == pytest.approx(2)
     assert cm.feedback_loop(cm.HeavyBall(0.01, 0.81)).period == math.inf
 
 

@@ -125,3 +125,22 @@ def test_mini_batches_and_the_full_batch_share_an_axis_in_either_order(sizes):
     rates = cm.sweep(cm.GradientDescent, cm.LeastSquares([[1.0], [3.0]], [0, 0]), batch_size=sizes, step_size=steps)
     expected = {None: 1 - 5 * steps, 1: np.sqrt(((1 - curvatures * steps) ** 2).mean(axis=0))}
     assert rates.values == pytest.approx(np.array([expected[size] for size in sizes]))
+
+
+def test_an_axis_of_weight_decay_from_zero_mixes_cells_with_and_without_an_integrator():
+    decays = [0, 0.02, 0.3]
+    rates = cm.sweep(cm.TorchSGD(0.05, 0.6), weight_decay=decays, delay=4).values
+    for rate, decay in zip(rates, decays, strict=True):
+        polynomial = np.polyadd([1, 0.05 * decay - 1.6, 0.6, 0, 0, 0, 0], [0.05, 0])
+        assert rate == pytest.approx(np.abs(np.roots(polynomial)).max(), rel=1e-12)
+
+
+def test_a_negative_curvature_is_stable_until_it_outweighs_the_weight_decay():
+    method = cm.TorchSGD(0.5, weight_decay=0.2)
+    margins = cm.sweep(method, [0.5, 1], "gain_margin", curvature=[-0.4, -0.05, 0, 1]).values
+    assert margins == pytest.approx([0.2 / 0.4, 0.2 / 0.05, np.inf, 2 / 0.5 - 0.2])
+
+
+def test_a_pole_nearer_to_one_than_the_recursion_can_tell_still_has_its_margins():
+    steps = np.array([1e-20, 1e-17, 1e-13])
+    assert cm.sweep(cm.Nesterov, None, "phase_margin", step_size=steps, beta=0.7, delay=3).values == pytest.approx(90)

@@ -116,7 +116,8 @@ def _elementwise(on_numbers: Callable[..., float], on_arrays: Any, on_lanes: Any
         try:
             return float(on_numbers(x))
         except (ValueError, OverflowError):
-            return float(on_arrays(x))
+            with np.errstate(all="ignore"):
+                return float(on_arrays(x))
 
     return function
 
