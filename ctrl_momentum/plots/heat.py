@@ -49,9 +49,10 @@ def _sweep(sweep: Sweep, ax: Axes, label: str | None = None) -> None:
     logarithmic = metric.logarithmic and len(positive) > 0
     if len(shown) == 1:
         layer = join(ax, f"the {metric.label} against the {axis_label(shown[0])}", question, traits, label)
-        layer.summary, layer.shows_summary = f"best {readable(best.value)}", False
+        layer.summary, layer.shows_summary = f"best {readable(best.value)}" if best.works else "none works", False
         layer.plot(ax, places[0], np.where(np.isfinite(values), values, np.nan), ".-" if len(values) < 60 else "-")
-        layer.plot(ax, marker[0], best.value, role="best", **star)
+        if best.works:
+            layer.plot(ax, marker[0], best.value, role="best", **star)
         ax.set(ylabel=metric.label, yscale="log" if logarithmic else "linear")
         if sweep.metric == "rate" and ax.dataLim.y0 < 1 <= ax.dataLim.y1:
             _mark_limit(ax, layer)
@@ -60,7 +61,9 @@ def _sweep(sweep: Sweep, ax: Axes, label: str | None = None) -> None:
         rates = sweep.predicted_rates
         rates = None if rates is None else rates[np.ix_(*picks)].reshape(values.shape)
         _colour(ax, sweep, places, values, rates, logarithmic)
-        layer.plot(ax, *marker, **star)
+        if best.works:
+            layer.plot(ax, *marker, **star)
+    layer.answer = "" if best.works else "No setting here works"
     for name, place, axis in zip(shown, places, "xy", strict=False):
         ax.set(**{f"{axis}label": axis_label(name)})
         if sweep.axes[name].dtype.kind not in "fiu":
@@ -100,4 +103,7 @@ def _colour(ax: Axes, sweep: Sweep, places: list[Array], values: Array, rates: A
         ax.fill([], [], color=UNSTABLE, label="unstable" if metric.predicted else "diverged or not reached")
     if rates is not None and rates.min() < 1 < rates.max():
         ax.contour(*places, np.minimum(rates, 10).T, levels=[1], colors=RED, linewidths=1.4 * weight())
-        ax.plot([], [], color=RED, label="predicted stability limit")
+        has_batches = "batch_size" in sweep.axes or sweep.fixed.get("batch_size")
+        ax.plot(
+            [], [], color=RED, label="stability limit of the full batch" if has_batches else "predicted stability limit"
+        )

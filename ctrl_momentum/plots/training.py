@@ -9,9 +9,12 @@ from ctrl_momentum.advice.log_diagnosis import LogDiagnosis
 from ctrl_momentum.advice.network import NetworkAssessment
 from ctrl_momentum.plots.canvas import GREEN, GREY, RED, bounded, drawing
 from ctrl_momentum.plots.naming import traits_of, without
-from ctrl_momentum.plots.overlay import join
+from ctrl_momentum.plots.overlay import Layer, join
 from ctrl_momentum.plots.ticks import plain_log_ticks
 from ctrl_momentum.training.monitor import TrainingRecord
+
+# A linear axis reaches this many times the usual sharpness. A dead network's is next to 0, so a log axis is cut too.
+_MOST_LINEAR, _WIDEST_SPAN = 20, 1e12
 
 
 @drawing.register
@@ -65,7 +68,7 @@ def _record(record: TrainingRecord, ax: Axes, label: str | None = None) -> None:
         layer.plot(ax, record.steps, record.limit, "--", color=RED, label="stability limit", role="stability limit")
     layer.plot(ax, [], [], ":", color=GREY, label="loss (right axis)", role="loss (right axis)")
     ax.set(xlabel="step", ylabel="greatest curvature")
-    layer.widen(ax, y=(0, 1.05 * ax.dataLim.y1 if 0 < ax.dataLim.y1 < np.inf else 1))
+    _curvature_axis(ax, layer, record)
     if layer.is_alone:
         layer.sheet.kept["losses"] = ax.twinx()
     losses = layer.sheet.kept["losses"]
@@ -74,6 +77,16 @@ def _record(record: TrainingRecord, ax: Axes, label: str | None = None) -> None:
     _loss_axis(losses)
     plain_log_ticks(losses.yaxis)
     layer.finish()
+
+
+def _curvature_axis(ax: Axes, layer: Layer, record: TrainingRecord) -> None:
+    """Linear from 0, unless that would flatten the sharpness: the limit grows without bound as a schedule ends."""
+    known = layer.sheet.kept["sharpness"] = np.r_[layer.sheet.kept.get("sharpness", []), record.sharpness]
+    positive, top = known[known > 0], ax.dataLim.y1
+    if len(positive) and _MOST_LINEAR * np.median(positive) < top < np.inf:
+        ax.set(yscale="log", ylim=(max(ax.dataLim.minposy, top / _WIDEST_SPAN) / 1.5, 1.5 * top))
+    else:
+        ax.set(yscale="linear", ylim=(0, 1.05 * top if 0 < top < np.inf else 1))
 
 
 @drawing.register

@@ -109,3 +109,24 @@ def test_an_unknown_option_is_refused_with_those_that_there_are_and_opens_no_fig
     with pytest.raises(cm.InputError, match="no option 'kind'; it takes none"):
         cm.cascade(cm.HeavyBall(0.1, 0.8)).plot(kind="step")
     assert not plt.get_fignums()
+
+
+def test_a_map_on_which_nothing_is_stable_has_no_best_setting():
+    for betas in ([0.5], [0, 0.5]):
+        ax = cm.sweep(cm.HeavyBall, cm.Quadratic([1]), step_size=[5, 6], beta=betas).plot()
+        assert "No setting here works" in " ".join(ax.get_title().split())
+        assert not any("best" in label for label in labels(ax))
+
+
+@pytest.mark.parametrize("batch_size", [None, 1])
+def test_a_map_of_mini_batch_runs_says_whose_limit_it_draws(batch_size):
+    rows, grid = cm.LeastSquares([[1], [3]], [1, 3]), {"step_size": [0.05, 1], "beta": [0, 0.5]}
+    ax = cm.sweep(cm.HeavyBall, rows, metric="final_error", steps=20, batch_size=batch_size, **grid).plot()
+    assert ("stability limit of the full batch" in labels(ax)) == bool(batch_size)
+
+
+@pytest.mark.parametrize(("last_limit", "scale"), [(6.0, "linear"), (13_000.0, "log")])
+def test_a_limit_that_soars_as_a_schedule_ends_does_not_flatten_the_sharpness(last_limit, scale):
+    sharpness, limit = np.array([2.0, 4, 4]), np.array([5, 5, last_limit])
+    ax = cm.TrainingRecord(np.arange(3), np.ones(3), sharpness, limit, False, np.full(3, np.nan), None, ()).plot()
+    assert (ax.get_yscale(), ax.get_ylim()[0] < 2, ax.get_ylim()[1] > last_limit) == (scale, True, True)
