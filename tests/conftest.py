@@ -17,7 +17,7 @@ import ctrl_momentum as cm
 @pytest.fixture(scope="module", autouse=True)
 def _spare_the_collector():
     """What outlives a file's tests is the libraries' millions of objects, which each full collection would walk."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     gc.collect()
     gc.freeze()
 
