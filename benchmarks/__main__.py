@@ -29,8 +29,7 @@ def main() -> None:
     if unknown := set(chosen) - set(SECTIONS):
         sys.exit(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
     with tempfile.TemporaryDirectory() as scratch:
-        # An empty cache, so that first calls include compiling.
-        os.environ.update(NUMBA_CACHE_DIR=scratch, XDG_CONFIG_HOME=scratch, BENCH_SCRATCH=scratch, MPLBACKEND="agg")
+        os.environ.update(XDG_CONFIG_HOME=scratch, BENCH_SCRATCH=scratch, MPLBACKEND="agg")
         for name in chosen:
             print(f"\n## {name}\n", flush=True)
             importlib.import_module(f"benchmarks.{name}").main()

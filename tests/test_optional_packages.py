@@ -10,9 +10,8 @@ import ctrl_momentum as cm
 from ctrl_momentum.sweeps import api, costs, formula_costs
 from tests.processes import run_python, with_imports_refused
 
-WITHOUT_NUMBA = {
-    "hook": with_imports_refused("package in ('numba', 'llvmlite')"),
-    "no numba": "import sys; sys.modules['numba'] = None\n",
+WITHOUT_LLVM = {
+    "hook": with_imports_refused("package == 'llvmlite'"),
     "no llvmlite": "import sys; sys.modules['llvmlite'] = None\n",
 }
 # sysconfig keeps its data in a module that is named after the platform.
@@ -94,29 +93,29 @@ def values_of(code, before=""):
     return pickle.loads(out)
 
 
-def test_without_numba_every_metric_and_a_long_run_have_the_compiled_values():
-    fast, slow = values_of(LARGE), values_of(LARGE, WITHOUT_NUMBA["hook"])
+def test_without_llvm_every_metric_and_a_long_run_have_the_compiled_values():
+    fast, slow = values_of(LARGE), values_of(LARGE, WITHOUT_LLVM["hook"])
     assert (fast.pop("compiled"), slow.pop("compiled")) == ([True], [False])
     for name, expected in fast.items():
         np.testing.assert_allclose(slow[name], expected, rtol=1e-8, atol=1e-12, err_msg=name)
 
 
-def test_without_numba_a_design_is_the_same():
+def test_without_llvm_a_design_is_the_same():
     code = 'values = cm.design(1, 30, "quadratic", phase_margin=35, family="heavy-ball").rate'
-    assert values_of(code, WITHOUT_NUMBA["hook"]) == pytest.approx(values_of(code), rel=1e-6)
+    assert values_of(code, WITHOUT_LLVM["hook"]) == pytest.approx(values_of(code), rel=1e-6)
 
 
-@pytest.mark.parametrize("blocked", WITHOUT_NUMBA)
-def test_without_numba_the_command_sweeps(blocked):
+@pytest.mark.parametrize("blocked", WITHOUT_LLVM)
+def test_without_llvm_the_command_sweeps(blocked):
     command = "sweep --eigenvalues 1 --step-size 0.1:1.9:4000 --beta 0 --json"
-    code = f"{WITHOUT_NUMBA[blocked]}from ctrl_momentum.cli import main; main({command.split()})"
+    code = f"{WITHOUT_LLVM[blocked]}from ctrl_momentum.cli import main; main({command.split()})"
     status, out, err = run_python("-c", code)
     assert (status, err) == (0, b"")
     assert json.loads(out)["values"] == pytest.approx(np.abs(1 - np.linspace(0.1, 1.9, 4000)))
 
 
 @pytest.mark.parametrize(("metric", "expected"), [("rate", [0.5, 0.1]), ("final_error", [0.125, 0.001])])
-def test_a_worker_without_numba_computes_a_compiled_plan(monkeypatch, metric, expected):
+def test_a_worker_without_llvm_computes_a_compiled_plan(monkeypatch, metric, expected):
     monkeypatch.setattr(costs, "_WORTH_COMPILING", 0)
     monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", 0)
     plans = []
@@ -124,7 +123,7 @@ def test_a_worker_without_numba_computes_a_compiled_plan(monkeypatch, metric, ex
     cm.sweep(cm.GradientDescent, None, metric, step_size=[0.5, 0.9], steps=3)
     assert plans[0].compiled
     code = f"import pickle; values = pickle.loads({pickle.dumps(plans[0])!r}).compute((slice(0, 2),))"
-    assert values_of(code, WITHOUT_NUMBA["hook"]) == pytest.approx(expected)
+    assert values_of(code, WITHOUT_LLVM["hook"]) == pytest.approx(expected)
 
 
 def test_the_rules_their_figures_and_small_jobs_need_only_numpy():

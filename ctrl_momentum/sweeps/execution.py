@@ -67,7 +67,6 @@ def _serial_blas() -> Iterator[None]:
 
 def run_here(plan: Plan, tiles: dict[int, Tile], finished: Finished) -> None:
     """Compute the tiles in this process. Kernels release the GIL, so plain threads use every core."""
-    # Unlike numba's own threads, these survive a fork and can be used from several callers at once.
     stop, waiting, lock = np.zeros(1, dtype=bool), iter(tiles.items()), threading.Lock()
 
     def work(threads: int = 1) -> None:

@@ -152,7 +152,7 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "ctrl_momentum", "--help"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "report" in finished.stdout
-    assert not re.search(r"\| +(numpy|control|matplotlib|pandas|numba)$", finished.stderr, re.M)
+    assert not re.search(r"\| +(numpy|control|matplotlib|pandas|llvmlite)$", finished.stderr, re.M)
 
 
 def test_a_switch_may_be_a_list_only_in_a_sweep(cli, cli_json):

@@ -122,7 +122,7 @@ pickle.dump([outcome_of(rule, rule.method) for rule in map(draw, SEEDS)], sys.st
 @pytest.fixture(scope="module")
 def without_llvm():
     """Each random rule's outcome, as it is drawn and with no padding, where LLVM cannot be imported."""
-    status, out, err = run_python("-c", with_imports_refused("package in ('numba', 'llvmlite')") + WITHOUT_LLVM)
+    status, out, err = run_python("-c", with_imports_refused("package == 'llvmlite'") + WITHOUT_LLVM)
     assert status == 0, err.decode()
     return pickle.loads(out)
 
