@@ -68,6 +68,17 @@ def test_the_map_is_grey_exactly_past_heavy_balls_limit():
     assert 4.2 * left / 1000 == pytest.approx(2 * (2 - (top + 10) / 1000), abs=0.0211)
 
 
+def test_each_colour_of_the_map_holds_the_slowest_modes_pace_at_the_third_parameter():
+    bands = view(LAB.frame("method=general-momentum&extra=0.2&views=map", complete=True), "map")["late"]
+    limits = [0, *(0.1 ** (1 / steps) for steps in (5, 10, 20, 40, 100, 300)), 1, math.inf]
+    for (path, _), low, high in zip(bands, limits[:-1], limits[1:], strict=True):
+        for left, top in np.array(re.findall(r"M(\d+) (\d+)", path), dtype=float):
+            step, beta = 4.2 * (left + 5) / 1000, 1 - (top + 10) / 1000
+            # The gradient is taken at x + 0.2 (x − previous).
+            poles = [np.roots([1, 1.2 * h - 1 - beta, beta - 0.2 * h]) for h in (step, step / 25)]
+            assert low <= np.abs(poles).max() < high
+
+
 @pytest.mark.parametrize(
     "part",
     ["stepsize=2", "delay=27", "delay=1.5", "step_size=-0.5", "beta=nan", "preset=x", "views=x", "pin=delay%3D27"],
@@ -92,6 +103,11 @@ def test_a_part_of_a_link_that_has_no_effect_in_its_state_is_named(query, part):
     (notice,) = LAB.frame(f"{query}&{part}")["notices"]
     assert f"'{part}' was not used" in notice
     assert LAB.frame(LAB.frame(query)["query"])["notices"] == []
+
+
+def test_an_idle_number_that_is_also_out_of_range_is_named_once():
+    (notice,) = LAB.frame("extra=7")["notices"]
+    assert "from 0 to 2" in notice
 
 
 def test_an_idle_number_that_was_edited_into_the_pages_own_link_is_named():
@@ -173,6 +189,22 @@ def test_measured_points_lie_on_the_closed_forms():
     assert 65 - 110 * down == pytest.approx(20 * np.log10(np.abs(0.1 * z / (z - 1) / (z - 0.9))), abs=0.15)
 
 
+def corners(marks, style):
+    """The places in the box along the one line of this style."""
+    (path,) = (path for path, styles in marks if style in styles.split())
+    return np.array(path.removeprefix("M").split(), dtype=float).reshape(-1, 2)
+
+
+def test_gradient_descents_step_response_phase_margin_and_steep_coordinate_are_drawn_as_their_closed_forms():
+    frame = LAB.frame("method=gradient-descent&step_size=0.2&kappa=4", complete=True)
+    across, down = points(view(frame, "step")["late"][-1:], "measured").T / 1000
+    assert 2.6 - 3.2 * down == pytest.approx(1 - 0.8 ** (100 * across), abs=0.002)
+    degrees = -50 - 230 * corners(view(frame, "phase")["marks"], "bar")[:, 1] / 1000
+    assert degrees == pytest.approx([-90 - math.degrees(math.asin(0.1)), -180], abs=0.12)
+    heights = 500 - corners(view(frame, "iterate")["marks"], "run")[:, 1]
+    assert heights - heights[-1] == pytest.approx((heights[0] - heights[-1]) * 0.8 ** np.arange(151), abs=1.5)
+
+
 @pytest.mark.parametrize(("x1", "well"), [(1.5, 2), (-1.5, 0)])
 def test_the_double_well_is_described_by_the_well_that_the_run_ends_in(x1, well):
     frame = LAB.frame(f"problem=double-well&method=gradient-descent&step_size=0.02&x1={x1}")
@@ -241,6 +273,14 @@ def test_the_editors_example_is_heavy_ball_in_every_view():
     assert settings(own)["method"] == "own"
     for name in set(VIEWS) - {"map"}:
         assert view(own, name)["marks"] == view(built_in, name)["marks"]
+
+
+@pytest.mark.parametrize(
+    ("pinned", "edited", "stays"), [("own", True, False), ("own", False, True), ("pid", True, True)]
+)
+def test_a_pin_of_ones_own_rule_goes_when_the_rule_is_edited(pinned, edited, stays):
+    frame = Lab(own=typed_rule(EXAMPLE)).frame(f"views=error&pin=method%3D{pinned}", {"type": "rule", "edited": edited})
+    assert bool(frame["pin"]) == stays
 
 
 def test_contours_of_a_bowl_are_whole_circles():
