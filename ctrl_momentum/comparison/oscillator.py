@@ -1,7 +1,6 @@
 """A momentum rule as a mass, a damper and a spring, set against its real run."""
 
 import dataclasses
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,8 +12,8 @@ from ctrl_momentum.linear.exact_loop import exact_loop, mass_damper_spring
 from ctrl_momentum.linear.formula_figures import MAX_RESPONSE_POINTS
 from ctrl_momentum.linear.loop import FeedbackLoop, feedback_loop
 from ctrl_momentum.methods.base import LATE_STEP, Method
-from ctrl_momentum.methods.calling import Gradient, Implicit, Oracle, State, bind
 from ctrl_momentum.methods.minimal import minimal
+from ctrl_momentum.methods.timeline import FrozenStep
 from ctrl_momentum.methods.tracing import trace_step
 from ctrl_momentum.methods.transfer import characteristic
 from ctrl_momentum.problems.objective import Objective
@@ -82,24 +81,6 @@ def _oscillator(loop: FeedbackLoop) -> "Oscillator":
     pull = curvature * sum(weight for _, weight in taps)
     drag = curvature * sum((1 - i) * weight for i, weight in taps)
     return Oscillator(loop, *map(float, (mass, damping, stiffness, pull, drag)))
-
-
-@dataclass(frozen=True)
-class _AtOneStep(Method):
-    """A rule that changes with time, told the same k at every step."""
-
-    rule: Method
-    k: int
-
-    @property
-    def states(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.rule.states
-
-    def start(self, x0: Array) -> State:
-        return self.rule.start(x0)
-
-    def update(self, state: State, gradient: Gradient, resolvent: Implicit) -> State:
-        return bind(self.rule, Oracle(gradient, resolvent))(state, self.k)
 
 
 @result
@@ -195,7 +176,7 @@ class Oscillator(Result):
         """The real rule, at the step that the oscillator is for."""
         if not self.scope:
             return self.method
-        return _AtOneStep(self.method, LATE_STEP if self.loop.k is None else self.loop.k)
+        return FrozenStep(self.method, None, LATE_STEP if self.loop.k is None else self.loop.k)
 
     def response(self, steps: int | None = None) -> "OscillatorResponse":
         """The oscillator and the real optimizer after the minimiser jumps from 0 to 1; by default, until they settle.

@@ -14,7 +14,7 @@ from ctrl_momentum.methods.adaptive import Preconditioned
 from ctrl_momentum.methods.base import Method
 from ctrl_momentum.methods.black_box import BlackBox
 from ctrl_momentum.methods.groups import ParameterGroups
-from ctrl_momentum.methods.tracing import is_traceable
+from ctrl_momentum.methods.tracing import starts_linear
 
 # Enough coordinates to put the scatter of a sign method's poles under 0.1 %, and few enough to stay in the cache.
 _COORDINATES = 4096
@@ -123,5 +123,5 @@ def _scope(method: Method, start: Array) -> tuple[str, ...]:
     scope = f"this is for {len(start):,} weights of this size only; x0= gives your own."
     if isinstance(method, BlackBox):
         return () if method.rowwise else (f"It mixes coordinates, so {scope}",)
-    is_elementwise = isinstance(method, Preconditioned) or is_traceable(method, steps=1)
+    is_elementwise = isinstance(method, Preconditioned) or starts_linear(method)
     return () if is_elementwise else (f"If it mixes coordinates, as a norm does, {scope}",)

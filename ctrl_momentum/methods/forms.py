@@ -17,6 +17,14 @@ Row = dict[int, Any]
 class Nonlinear(Exception):
     """Carries the name of the operation that a linear form cannot do."""
 
+    def __init__(self, operation: str) -> None:
+        super().__init__(operation)
+        REFUSED.get([]).append(self)
+
+
+#: What has been refused in the step that is being traced. A rule may catch that, and go on as it would not on numbers.
+REFUSED: ContextVar[list[Nonlinear]] = ContextVar("refused")
+
 
 class Saturates(Nonlinear):
     """The operation is a clip, a sign or a tanh, which can be a port of its own."""
@@ -40,6 +48,9 @@ def _refuses(operation: str) -> Callable[..., NoReturn]:
 
 class LinearForm:
     """A linear combination of the states and the answers to a rule's calls. Every other operation fails by name."""
+
+    # A rule that asks whether it has an array must go the way that it goes in a real run.
+    __class__ = np.ndarray  # type: ignore[assignment]
 
     def __init__(self, row: Row) -> None:
         self.row = row

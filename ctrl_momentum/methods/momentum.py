@@ -71,7 +71,9 @@ class HeavyBall(Method):
 
 def _look_ahead(state: State, gradient: Gradient, step_size: float, beta: float, gamma: float) -> State:
     x, z = state
-    z = gradient(x - step_size * gamma * z) + beta * z
+    coasting = beta * z
+    # The step size multiplies last, so that two step sizes give exact multiples, whose proofs a map can share.
+    z = gradient(x - step_size * (coasting if gamma is beta else gamma * z)) + coasting
     return x - step_size * z, z
 
 

@@ -68,7 +68,7 @@ class Timeline:
 
     def frozen(self, k: int) -> Method:
         """The rule that repeats step k for ever."""
-        return _Frozen(self.method, self.schedule, k)
+        return FrozenStep(self.method, self.schedule, k)
 
     def _together(self, steps: Array, method: Method, k: Any) -> _Group | None:
         rule = trace_step(method, k)
@@ -106,7 +106,7 @@ def _steps_of(group: _Group) -> Iterator[StepMatrix]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Frozen(Method):
+class FrozenStep(Method):
     """Step `k` of a rule, over and over."""
 
     rule: Method

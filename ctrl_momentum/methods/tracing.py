@@ -11,7 +11,7 @@ from ctrl_momentum.checks import InputError, NotLinearError, whole
 from ctrl_momentum.methods.base import LATE_STEP, Method
 from ctrl_momentum.methods.calling import Oracle, checked, is_built_in, unmoved
 from ctrl_momentum.methods.cells import grid_shape
-from ctrl_momentum.methods.forms import SATURATE, LinearForm, Nonlinear, Saturates, as_form, refuse_saturation
+from ctrl_momentum.methods.forms import REFUSED, SATURATE, LinearForm, Nonlinear, Saturates, as_form, refuse_saturation
 from ctrl_momentum.methods.realization import Port, Realization, answer, is_single_loop
 from ctrl_momentum.methods.schedules import Schedule, stepper
 
@@ -67,11 +67,10 @@ def is_linear(method: Method) -> bool:
     return True
 
 
-def is_traceable(method: Method, steps: int) -> bool:
-    """Whether the rule is linear throughout so many steps. One that reads k may start to clip or branch at any."""
+def starts_linear(method: Method) -> bool:
+    """Whether the rule's first step is linear."""
     try:
-        for k in range(method._special_steps + method.period if method.period else steps):
-            _require_pure(method, k, trace_step(method, k))
+        _require_pure(method, 0, trace_step(method, 0))
     except NotLinearError:
         return False
     return True
@@ -192,8 +191,12 @@ def trace_step(
     oracle = Oracle(gradient, lambda point, length: call("resolvent", point, length), prox)
     state = tuple(LinearForm({i: one}) for i in range(len(method.states)))
     outer = SATURATE.set(saturate if saturation_ports else refuse_saturation)
+    refused: list[Nonlinear] = []
+    outer_refused = REFUSED.set(refused)
     try:
         after = checked(method, stepper(method, oracle, schedule, resumed)(state, k))
+        if refused:
+            raise refused[0]
         return Realization(tuple(method.states), tuple(as_form(value).row for value in after), tuple(ports))
     except Nonlinear as operation:
         cycles = ", and limit_cycle() predicts how it cycles" * isinstance(operation, Saturates)
@@ -203,6 +206,7 @@ def trace_step(
         ) from None
     finally:
         SATURATE.reset(outer)
+        REFUSED.reset(outer_refused)
 
 
 def _require_a_call(method: Method, cycle: list[Realization]) -> None:
