@@ -17,10 +17,12 @@ from ctrl_momentum.runs.source import Answers, GradientSource
 _RADII, _DIRECTIONS = np.geomspace(0.5, 500, 20), 12
 #: Each has a twin this near, which must stay that near: some starts reach a cycle by way of chaos, and by luck.
 _NUDGE, _BESIDE = 1e-8, 1e-2
+#: A cycle that has drawn a twin in to this distance attracts.
+_DRAWN_IN = 1e-12
 #: The steps that are kept. A cycle must fit in them twice.
 _TAIL = 160
-#: A tail that goes this far out may be a cycle. One that stays that far in has reached the minimiser's quadratic bowl.
-_AWAY, _HOME = 0.5, 1e-3
+#: A cycle goes this far out. A run that stays that far in for so many steps has reached the minimiser's bowl.
+_AWAY, _HOME, _MOMENT = 0.5, 1e-3, 8
 #: A cycle repeats to within this distance.
 _REPEATS = 1e-6
 
@@ -41,14 +43,19 @@ def cycle_from_rest(
     driver = Driver(method, answers, method.start(np.vstack([starts, starts + _NUDGE * size])))
     for end in (*range(_TAIL, steps, _TAIL), steps):
         driver.run(end, keep_tail_and_gap)
-        paths = np.array(tail)
-        reach = np.where(distance(gap) < _BESIDE * size, distance(paths).max(axis=0), 0)
-        if not (reach > _HOME * size).any():
+        own, nudged = np.split(driver.state[0], 2)
+        is_kept = distance(gap) < _BESIDE * size
+        # A run can linger on a cycle that repels it. So before the end, its twin must have been drawn in.
+        is_drawn_in = distance(nudged - own) < _DRAWN_IN * size
+        is_out = is_kept & (distance(np.array(tail)[-_MOMENT:]).max(axis=0) > _HOME * size)
+        if not is_out.any():
             return None
-    # A run can linger on a cycle that repels it, so only the last tail counts.
-    away = reach > _AWAY * size
-    cycle = _repeating(paths[:, away], _REPEATS * size)
-    return (starts[away][cycle[0]], cycle[1]) if cycle else None
+        # A near start makes the better example, so none counts while a nearer one is undecided.
+        is_decided = np.logical_and.accumulate(is_drawn_in | ~is_out) | (end == steps)
+        ready = np.flatnonzero(is_out & is_decided)
+        if cycle := _repeating(np.array(tail)[:, ready], size):
+            return starts[ready[cycle[0]]], cycle[1]
+    return None
 
 
 def _starts(polygon: Array) -> Array:
@@ -60,12 +67,13 @@ def _starts(polygon: Array) -> Array:
     return as_points(np.outer(_RADII, np.exp(2j * np.pi * turns)).ravel() * complex(*polygon[0]))
 
 
-def _repeating(paths: Array, tolerance: float) -> tuple[int, Array] | None:
-    """The first of the `paths` that has the shortest period, and its last turn."""
-    # How far each path was from its last point 1, 2, 3 … steps before.
-    returns = (distance(paths[-2::-1] - paths[-1]) < tolerance).any(axis=1)
+def _repeating(paths: Array, size: float) -> tuple[int, Array] | None:
+    """The first of the `paths` that has the shortest period away from the minimiser, and its last turn."""
+    # Whether any path was at its last point 1, 2, 3 … steps before.
+    returns = (distance(paths[-2::-1] - paths[-1]) < _REPEATS * size).any(axis=1)
     for period in 2 + np.flatnonzero(returns[1 : len(paths) // 2 - 1]):
-        repeats = distance(paths[-period:] - paths[-2 * period : -period]).max(axis=0) < tolerance
+        turn, before = paths[-period:], paths[-2 * period : -period]
+        repeats = (distance(turn - before).max(axis=0) < _REPEATS * size) & (distance(turn).max(axis=0) > _AWAY * size)
         if repeats.any():
-            return int(repeats.argmax()), paths[-period:, repeats.argmax()]
+            return int(repeats.argmax()), turn[:, repeats.argmax()]
     return None
