@@ -78,7 +78,7 @@ def parsed(saved: dict[str, Any]) -> Saved:
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
     """A file of format 1 as format 2. The proof's numbers mean the same in both."""
-    newer: dict[str, Any] = saved | {"format": 2, "relative_noise": 0.0, "second_term": None}
+    newer: dict[str, Any] = {"relative_noise": 0.0, "second_term": None} | saved | {"format": 2}
     if "method" not in saved:
         A, B, (C,) = newer.pop("matrices")
         matrix = [*([*own, *driven] for own, driven in zip(A, B, strict=True)), [*C, "0"]]

@@ -154,6 +154,7 @@ def test_the_command_saves_a_proof_and_checks_it_again(cli, cli_json, tmp_path):
     claim = json.loads(file.read_text())
     for change, status in [
         ({"rate": 0.89}, 1),
+        ({"relative_noise": 0.9}, 1),
         ({"method": {"name": "GradientDescent", "step_size": 0.05}}, 1),
         ({"method": {"name": "os.system"}}, 2),
         ({"format": 3}, 2),
