@@ -74,15 +74,15 @@ def test_a_malformed_request_is_refused(served):
 
 
 def test_slow_work_rests_for_a_quick_frame_and_then_goes_on(monkeypatch):
-    rests = []
-    monkeypatch.setattr(slow_lane, "time", SimpleNamespace(monotonic=lambda: 1.0, sleep=rests.append))
+    naps = []
+    monkeypatch.setattr(slow_lane, "time", SimpleNamespace(monotonic=lambda: 1 + sum(naps), sleep=naps.append))
     monkeypatch.setattr(sys, "setswitchinterval", lambda seconds: None)
     with contextlib.closing(asyncio.new_event_loop()) as loop, contextlib.closing(slow_lane.SlowLane(loop)) as lane:
-        assert (loop.run_until_complete(lane.start(lambda: "done")), rests) == ("done", [])
+        assert (loop.run_until_complete(lane.start(lambda: "done")), naps) == ("done", [])
         # The second quick frame comes before the slow work has had its turn.
         for _ in range(2):
             lane.give_way()
-            assert (loop.run_until_complete(lane.start(lambda: "done")), len(rests)) == ("done", 1)
+            assert (loop.run_until_complete(lane.start(lambda: "done")), 0.019 < sum(naps) < 0.023) == ("done", True)
 
 
 def test_a_file_is_shown_by_its_name_curvatures_and_notes_and_its_script_runs_from_anywhere(served, data_file):
