@@ -29,7 +29,7 @@ _MOST_GUESSED = 60
 Coefficients = tuple[tuple[float, ...], ...]
 
 
-# One analysis builds the same loop many times over, so these three are kept by the loop's coefficients.
+# One analysis builds the same loop many times over, so these are kept by the loop's coefficients.
 @functools.lru_cache(256)
 def _controller(coefficients: Coefficients, delay: int) -> Controller:
     return controller_of(Transfer(*map(list, coefficients)), delay)
@@ -53,6 +53,11 @@ def _stable_ranges(coefficients: Coefficients, delay: int, sign: float) -> Array
         edges = margins.stable_ranges(_controller(coefficients, delay), sign)
     tops = {low: high for low, high in zip(edges[::2], edges[1::2], strict=True) if low < math.inf}
     return np.ravel(list(tops.items()))
+
+
+@functools.lru_cache(256)
+def _phase_margins(coefficients: Coefficients, delay: int, curvature: float) -> tuple[float, float, float]:
+    return margins.phase_margins(_controller(coefficients, delay), curvature)
 
 
 class SingleLoop:
@@ -129,9 +134,9 @@ class SingleLoop:
             up, down = self.controller.open_loop(np.expm1(1j * omega))
             return self.curvature * up / down
 
-    @cached_property
+    @property
     def _spare(self) -> tuple[float, float, float]:
-        return margins.phase_margins(self.controller, self.curvature)
+        return _phase_margins(self.coefficients, self.delay, self.curvature)
 
     @property
     def phase_margin(self) -> tuple[float, float]:

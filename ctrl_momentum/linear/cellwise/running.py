@@ -60,7 +60,8 @@ def over_cells(formula: Callable[..., Any], *arguments: Any) -> Any:
     values = [value for _, value in inputs.values()]
     shapes = {value.shape for value in values if isinstance(value, np.ndarray)}
     if not shapes - {()}:
-        return formula(*in_line(arguments, ()))
+        is_plain = all(type(value) is float for value in values)
+        return formula(*(arguments if is_plain else in_line(arguments, ())))
     shape, account = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes), _account_of(formula, form)
 
     def on_inputs(given: list[Value]) -> Any:

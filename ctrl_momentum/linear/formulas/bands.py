@@ -108,9 +108,10 @@ def weak_curvatures(controller: Controller, low: Array, high: Array) -> tuple[Ar
         *margins, sizes = (v.T.ravel() for v in over_cells(_crossover, taken(controller, gap_cells), sign, frequencies))
         for margin, values in enumerate(margins):
             dips = 1 + np.flatnonzero((values[:-2] > values[1:-1]) & (values[1:-1] <= values[2:]))
-            around, owners = sizes[dips + np.array([[-1], [0], [1]])], cells[dips]
-            is_near = (around.min(axis=0) < 2 * far[owners]) & (2 * around.max(axis=0) > near[owners])
-            dips = dips[is_near & (cells[dips - 1] == cells[dips + 1])]
+            dips = dips[cells[dips - 1] == cells[dips + 1]]
+            if len(dips):
+                around, owners = sizes[dips + np.array([[-1], [0], [1]])], cells[dips]
+                dips = dips[(around.min(axis=0) < 2 * far[owners]) & (2 * around.max(axis=0) > near[owners])]
             if len(dips):
                 owners, bracket = cells[dips], np.log([in_order[dips - 1], in_order[dips + 1]])
                 weak = over_cells(_least_between, taken(controller, owners), sign, margin, *bracket)
@@ -123,9 +124,9 @@ def weak_curvatures(controller: Controller, low: Array, high: Array) -> tuple[Ar
 def _frequencies(controller: Controller, count: int) -> tuple[Array, Array]:
     """For every gap between two knots of any of so many cells, in order: its cell, and a column of frequencies."""
     special, grid = over_cells(_special_knots, controller), grid_size(controller.order, controller.delay)
-    even = np.tan(math.pi / 2 * (np.arange(grid) + 0.618) / max(grid, 1))
+    even = [math.tan(math.pi / 2 * (i + 0.618) / grid) for i in range(grid)]
     knots = np.empty((count, len(special) + grid + 2))
-    knots[:, len(special) :] = np.r_[LOWEST, even, HIGHEST]
+    knots[:, len(special) :] = [LOWEST, *even, HIGHEST]
     for column, knot in enumerate(special):
         knots[:, column] = np.minimum(knot, HIGHEST)
     knots.sort(axis=1)

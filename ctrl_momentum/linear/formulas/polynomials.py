@@ -1,7 +1,5 @@
 """Small polynomial tools."""
 
-import functools
-import operator
 from collections.abc import Iterable, Sequence
 
 from ctrl_momentum.linear.cellwise.arithmetic import Value, is_zero, where
@@ -11,13 +9,17 @@ Polynomial = Sequence[Value]
 
 
 def sum_of(terms: Iterable[Value]) -> Value:
-    """Their sum. A plain zero costs no pass over the cells."""
-    return functools.reduce(operator.add, [term for term in terms if not is_zero(term)] or [0])
+    """Their sum. An integer 0, which all cells share, costs no pass over them."""
+    total = 0
+    for term in terms:
+        if type(term) is not int or term:
+            total = term if type(total) is int and not total else total + term
+    return total
 
 
 def times(one: Value, other: Value) -> Value:
-    """Their product, which is a plain zero if either is."""
-    return 0 if is_zero(one) or is_zero(other) else one * other
+    """Their product, which is an integer 0 if either is."""
+    return 0 if (type(one) is int and not one) or (type(other) is int and not other) else one * other
 
 
 def without_leading_zeros(p: Polynomial) -> Polynomial:
