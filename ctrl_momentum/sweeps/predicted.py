@@ -14,6 +14,7 @@ from ctrl_momentum.linear.cellwise.rows import Row
 from ctrl_momentum.linear.cellwise.running import COMPILING_TIME, compiling_after, over_cells
 from ctrl_momentum.linear.formulas import bands, margins, poles, reflections, response
 from ctrl_momentum.linear.formulas.controller import Controller, controller_of
+from ctrl_momentum.linear.formulas.knots import grid_size
 from ctrl_momentum.linear.formulas.polynomials import value_at_one
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.spectral import is_range
@@ -31,6 +32,8 @@ _ZOOMS, _PARTS = 8, 8
 ZOOM_LOOPS = _ZOOMS * (_PARTS - 1)
 # Curvatures are taken together up to this many loops, which hides the cost of a call and keeps memory in bounds.
 _LOOPS_AT_ONCE = 1 << 16
+# Likewise for the gaps between knots, each of which is looked at in some dozens of places.
+_GAPS_AT_ONCE = 1 << 12
 # Single cells come by the thousand, from a search. So NumPy gets only this share of the usual time on a formula.
 _FOR_A_SEARCH = 0.2
 # With so many states, a formula takes twice as long to compile as with one.
@@ -136,9 +139,12 @@ class _Search(NamedTuple):
         return np.maximum(worst, when(is_inside, self.badness, (controller, slowest), worst))
 
     def _at_weakest(self, controller: Controller, factor: Array, worst: Array, at: Array) -> Array:
-        weak, cells = bands.weak_curvatures(controller, *(factor * self.curvatures[[0, -1], None]))
-        if len(weak):
-            np.maximum.at(worst, cells, self.badness(taken(controller, cells), weak))
+        count = max(_GAPS_AT_ONCE // (2 * controller.pole_count + grid_size(controller.order, controller.delay)), 1)
+        for first in range(0, len(worst), count):
+            block, ends = taken((controller, factor * self.curvatures[[0, -1], None]), slice(first, first + count))
+            weak, cells = bands.weak_curvatures(block, *ends)
+            if len(weak):
+                np.maximum.at(worst, first + cells, self.badness(taken(block, cells), weak))
         return worst
 
     def _by_zooming(self, controller: Controller, factor: Array, worst: Array, at: Array) -> Array:

@@ -193,3 +193,14 @@ def test_the_step_limit_of_random_periodic_rules_with_delay_is_where_they_turn_u
         limit = cm.max_step_size(method, [1.0], delay) / method.step_size
         assert cyclic_rates(method, np.linspace(1, limit * (1 - 1e-7), 300), delay).max() < 1
         assert cyclic_rates(method, [limit * (1 + 1e-7)], delay)[0] > 1
+
+
+def test_each_of_many_cells_has_its_own_weakest_curvature():
+    method, span = dipole(0.5, 0.02, 0.04, 0.02), cm.Spectrum.between(0.01, 1)
+    steps = np.linspace(0.05, 0.6, 1500)
+    margins = cm.sweep(method, span, "delay_margin", step_size=steps).values
+    at_ends = cm.sweep(method, [0.01, 1], "delay_margin", step_size=steps).values
+    inside = np.flatnonzero(margins < 0.99 * at_ends)
+    assert inside[-1] > 1000
+    for cell in inside[[0, len(inside) // 2, -1]]:
+        assert margins[cell] == pytest.approx(scanned_margins(method, 0, 0.01 * steps[cell], steps[cell])[1], rel=1e-3)
