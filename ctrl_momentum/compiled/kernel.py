@@ -30,6 +30,8 @@ def kernel_for(design: Design) -> Compiled:
         group = Group(routine, design, number)
         with routine.when(routine.count("first") == 0):
             _start(group)
+        for table in design.gathered_by_step(False):
+            group.gather(*table)
         _advance(group)
     return routine.compile()
 

@@ -1,5 +1,6 @@
 """Hand programs and a problem to the kernel, and read back what became of each cell."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -18,6 +19,10 @@ from ctrl_momentum.methods.base import State
 from ctrl_momentum.problems.forms import GradientForm, RowsForm
 
 _FLOAT_BYTES, _CACHE_LINE_BYTES = 8, 64
+# A group spans so many rows of the grid.
+_PATCH_ROWS = 4
+# A sweep has few shapes of tile, and few of table. Each takes a megabyte at most.
+_GRIDS_KEPT = 16
 
 
 class Task(NamedTuple):
@@ -83,7 +88,7 @@ class Launch:
     @property
     def values(self) -> Array:
         """As [repeat, *grid]: the last distance from the target, or the steps to the tolerance. NaN until known."""
-        return self._values[:, : self.cells].reshape(self.repeats, *self.grid)
+        return self._values.take(_lanes_of_cells(self.grid, self.width), axis=1, mode="clip")
 
     def single_run(self) -> tuple[Array, State]:
         """The status and the state of a single run."""
@@ -133,8 +138,8 @@ class Launch:
         """Make a table, which is as [row, *grid, coordinate], the argument of this name."""
         varies = Varies.of(table)
         if varies.is_gathered:
-            places = np.arange(table[0].size, dtype=np.int64).reshape(table[:1].shape)
-            self._arguments |= {f"{name}.places": self._dealt(places), f"{name}.columns": places.size}
+            places = _places(self.grid, self.width, table.shape[1:-1])
+            self._arguments |= {f"{name}.places": places, f"{name}.columns": table.size // len(table)}
         if varies.by_cell and not varies.is_gathered:
             self._arguments[name] = self._dealt(table)
         else:
@@ -144,22 +149,37 @@ class Launch:
 
     def _dealt(self, table: Array) -> Array:
         """As [group, row, coordinate, lane]. The last cell fills the spare lanes."""
-        rows, coordinates, width = len(table), table.shape[-1], self.width
-        if table.shape[1:-1] != self.grid:
-            table, even = np.empty((rows, *self.grid, coordinates), table.dtype), table
-            table[...] = even
-        by_cell = table.reshape(rows, self.cells, coordinates)
-        dealt = (
-            _aligned(self.groups * rows * coordinates * width)
-            .view(table.dtype)
-            .reshape(self.groups, rows, coordinates, width)
-        )
-        whole, left = divmod(self.cells, width)
-        dealt[:whole] = by_cell[:, : whole * width].reshape(rows, whole, width, coordinates).transpose(1, 0, 3, 2)
-        if left:
-            dealt[whole, :, :, :left] = by_cell[:, -left:].transpose(0, 2, 1)
-            dealt[whole, :, :, left:] = by_cell[:, -1, :, None]
+        rows, coordinates = len(table), table.shape[-1]
+        dealt = _aligned(self.groups * rows * coordinates * self.width)
+        dealt = dealt.reshape(self.groups, rows, coordinates, self.width)
+        places = _places(self.grid, self.width, table.shape[1:-1])
+        by_cell = table.reshape(rows, -1, coordinates).take(places, axis=1, mode="clip")
+        dealt[...] = by_cell.transpose(1, 0, 3, 2)
         return dealt
+
+
+@functools.lru_cache(_GRIDS_KEPT)
+def _places(grid: tuple[int, ...], width: int, shape: tuple[int, ...]) -> Array:
+    """As [group, lane]: where each lane's cell is in an array of this shape, which broadcasts to the grid.
+
+    A group runs until its last cell has ended, so it is a patch of neighbours, which tend to diverge together.
+    """
+    places = np.broadcast_to(np.arange(math.prod(shape), dtype=np.int64).reshape(shape), grid).squeeze()
+    if places.ndim > 1:
+        rows = places.reshape(-1, places.shape[-1])
+        whole = len(rows) // _PATCH_ROWS * _PATCH_ROWS
+        bands = rows[:whole].reshape(-1, _PATCH_ROWS, rows.shape[1]).swapaxes(1, 2)
+        places = np.concatenate([bands.ravel(), rows[whole:].ravel()])
+    return np.pad(places.ravel(), (0, -places.size % width), mode="edge").reshape(-1, width)
+
+
+@functools.lru_cache(_GRIDS_KEPT)
+def _lanes_of_cells(grid: tuple[int, ...], width: int) -> Array:
+    """The reverse of `_places`."""
+    cells = math.prod(grid)
+    lanes = np.empty(cells, dtype=np.intp)
+    lanes[_places(grid, width, grid).ravel()[:cells]] = np.arange(cells)
+    return lanes.reshape(grid)
 
 
 def _aligned(count: int) -> Array:

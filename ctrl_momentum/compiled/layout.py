@@ -50,6 +50,10 @@ class Design(NamedTuple):
         numbered = ((kind, *entry) for kind, tables in enumerate(self.tables) for entry in enumerate(tables))
         return [(kind, number) for kind, number, varies in numbered if varies.is_gathered]
 
+    def gathered_by_step(self, by_step: bool) -> list[tuple[int, int]]:
+        """Those that change from step to step, or else those that do not."""
+        return [(kind, number) for kind, number in self.gathered if self.tables[kind][number].by_step == by_step]
+
     def work_rows(self, size: int) -> int:
         """A thread's own memory: the gathered values up to a check, then points and gradients."""
         return self.check_every * len(self.gathered) + size * self.calls * _VECTORS_OF_A_CALL
@@ -79,21 +83,29 @@ class Group:
         slots = self.routine.count("delay") + 1
         return self._vector(slots * call + k % slots + self.design.order)
 
-    def gathered(self, kind: int, number: int, k: Index) -> Memory:
-        """Where a gathered table's values for step k are, from the check before that step."""
+    def gathered(self, kind: int, number: int, k: Index | int = 0) -> Memory:
+        """Where a gathered table's values for step k are kept: from the check before that step, or from the start."""
         every = self.design.check_every
-        return self.routine.array("work").from_row(k % every + every * self.design.gathered.index((kind, number)))
+        slot = k % every if self.design.tables[kind][number].by_step else 0
+        return self.routine.array("work").from_row(slot + every * self.design.gathered.index((kind, number)))
+
+    def gather(self, kind: int, number: int, k: Index | int = 0, row: Index | None = None) -> None:
+        varies = self.design.tables[kind][number]
+        self.gathered(kind, number, k)[0] = self.read(table_name(kind, number), varies, row, None)
 
     def point_and_gradient(self, call: int, is_of_batch: bool) -> tuple[Memory, Memory]:
         first = self.design.check_every * len(self.design.gathered)
         point = self.routine.array("work").from_row(self.size * (_VECTORS_OF_A_CALL * call + 2 * is_of_batch) + first)
         return point, point.from_row(self.size)
 
-    def read(self, name: str, varies: Varies, row: Any, coordinate: Index) -> Any:
+    def read(self, name: str, varies: Varies, row: Any, coordinate: Any) -> Any:
         """From a table that is laid out as [group, row, coordinate, lane], less the axes along which it is even."""
         routine = self.routine
         if not any(varies):
             return routine.number(name)
+        if varies.is_gathered:
+            values = routine.table(name) + (row * routine.count(f"{name}.columns") if varies.by_step else 0)
+            return values.gathered(routine.table(f"{name}.places").from_row(self.place))
         place: Any = self.place if varies.by_cell else 0
         if varies.by_step:
             place = place * routine.count(f"{name}.rows") + row

@@ -41,14 +41,16 @@ class Varies(NamedTuple):
     by_step: bool
     by_cell: bool
     by_coordinate: bool
-    #: Whether the kernel picks out each cell's values itself. A copy of all the steps for every cell, as of a schedule
-    #: times the step size, would take longer to make than the runs do.
+    #: Whether the kernel picks out each cell's values itself, on its threads. A copy of each step for each cell, as
+    #: of a schedule times the step size, would take longer to make than the runs do.
     is_gathered: bool
 
     @classmethod
     def of(cls, table: Array) -> "Varies":
         by_cell, by_coordinate = math.prod(table.shape[1:-1]) > 1, table.shape[-1] > 1
-        return cls(len(table) > 1, by_cell, by_coordinate, len(table) > _FEW_ROWS and by_cell and not by_coordinate)
+        return cls(
+            len(table) > 1, by_cell, by_coordinate, by_cell and not (by_coordinate or 1 < len(table) <= _FEW_ROWS)
+        )
 
 
 class Program(NamedTuple):

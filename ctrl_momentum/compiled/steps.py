@@ -38,7 +38,7 @@ def can_write(step: Step) -> bool:
 def write_steps(group: Group, first: Index, end: Index) -> None:
     """Take the group from step `first` to `end`, with no check between them."""
     routine, design = group.routine, group.design
-    if design.gathered:
+    if design.gathered_by_step(True):
         with routine.loop(first, end) as k:
             for writer in _writers(group, k):
                 writer.gather()
@@ -110,12 +110,9 @@ class _Writer:
         self.reduced: dict[int, Any] = {}
 
     def gather(self) -> None:
-        routine = self.routine
-        for number in (number for kind, number in self.design.gathered if kind == self.kind):
-            name = table_name(self.kind, number)
-            row = routine.table(name) + self.row * routine.count(f"{name}.columns")
-            places = routine.table(f"{name}.places").from_row(self.group.place)
-            self.group.gathered(self.kind, number, self.k)[0] = row.gathered(places)
+        for kind, number in self.design.gathered_by_step(True):
+            if kind == self.kind:
+                self.group.gather(kind, number, self.k, self.row)
 
     def in_registers(self, coordinates: Pair, held: list[list[Variable]]) -> None:
         after = self._evaluate(self.step.state, coordinates, _values(held))
