@@ -1,4 +1,5 @@
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -144,3 +145,21 @@ def test_a_negative_curvature_is_stable_until_it_outweighs_the_weight_decay():
 def test_a_pole_nearer_to_one_than_the_recursion_can_tell_still_has_its_margins():
     steps = np.array([1e-20, 1e-17, 1e-13])
     assert cm.sweep(cm.Nesterov, None, "phase_margin", step_size=steps, beta=0.7, delay=3).values == pytest.approx(90)
+
+
+def test_a_cell_that_takes_in_no_gradient_has_no_gain_margin():
+    @dataclass(frozen=True)
+    class SmoothedTwice(cm.Method):
+        step_size: float
+        beta: float
+        states = ("x", "once", "twice")
+
+        def update(self, state, gradient):
+            x, once, twice = state
+            once = self.beta * once + (1 - self.beta) * gradient(x)
+            twice = self.beta * twice + (1 - self.beta) * once
+            return x - self.step_size * twice, once, twice
+
+    # At β = 0 this is plain descent, and at β = 1 the iterate never moves.
+    margins = cm.sweep(SmoothedTwice, None, "gain_margin", step_size=0.1, beta=[0.0, 1.0])
+    assert margins.values == pytest.approx([20, 0])

@@ -132,7 +132,9 @@ def _range_from(controller: Controller, sign: Value, low: Value) -> tuple[Value,
     Stability changes only at a crossing, so one loop decides it.
     """
     high, following = when(low < math.inf, next_crossings, (controller, sign, low), (math.inf, math.inf))
-    middle = where(high < math.inf, (low + high) / 2, over(1.0, magnitude(controller.numerator)))
+    # With no crossing, any size will do: that of a loop gain near 1, or 1 where the rule takes in no gradient.
+    gain = magnitude(controller.numerator)
+    middle = where(high < math.inf, (low + high) / 2, over(1.0, where(gain > 0, gain, 1.0)))
     counts = when((high < math.inf) | (low == 0), is_stable, (controller, sign * middle), False)
     return where(counts, low, math.inf), high, following
 
