@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ctrl_momentum as cm
+from ctrl_momentum.sweeps import formula_costs
 from tests import oracles
 from tests.rules import LINEAR, Clipped
 
@@ -147,19 +148,31 @@ def test_a_pole_nearer_to_one_than_the_recursion_can_tell_still_has_its_margins(
     assert cm.sweep(cm.Nesterov, None, "phase_margin", step_size=steps, beta=0.7, delay=3).values == pytest.approx(90)
 
 
+@dataclass(frozen=True)
+class SmoothedTwice(cm.Method):
+    step_size: float
+    beta: float
+    states = ("x", "once", "twice")
+
+    def update(self, state, gradient):
+        x, once, twice = state
+        once = self.beta * once + (1 - self.beta) * gradient(x)
+        twice = self.beta * twice + (1 - self.beta) * once
+        return x - self.step_size * twice, once, twice
+
+
+@pytest.mark.parametrize("worth_compiling", [0, np.inf])
+@pytest.mark.parametrize("delay", [0, 3])
+def test_the_largest_pole_is_found_under_any_gain(monkeypatch, worth_compiling, delay):
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", worth_compiling)
+    steps = np.geomspace(1e24, 1e90, 34)
+    rates = cm.sweep(SmoothedTwice, step_size=steps, beta=0.5, delay=delay).values
+    # The poles that leave for infinity solve z^(delay + 1) = −s(1 − β)².
+    assert rates == pytest.approx((steps / 4) ** (1 / (delay + 1)), rel=1e-5)
+    assert (cm.sweep(SmoothedTwice, step_size=np.geomspace(1e2, 1e300, 150), beta=0.5, delay=delay).values > 1).all()
+
+
 def test_a_cell_that_takes_in_no_gradient_has_no_gain_margin():
-    @dataclass(frozen=True)
-    class SmoothedTwice(cm.Method):
-        step_size: float
-        beta: float
-        states = ("x", "once", "twice")
-
-        def update(self, state, gradient):
-            x, once, twice = state
-            once = self.beta * once + (1 - self.beta) * gradient(x)
-            twice = self.beta * twice + (1 - self.beta) * once
-            return x - self.step_size * twice, once, twice
-
     # At β = 0 this is plain descent, and at β = 1 the iterate never moves.
     margins = cm.sweep(SmoothedTwice, None, "gain_margin", step_size=0.1, beta=[0.0, 1.0])
     assert margins.values == pytest.approx([20, 0])

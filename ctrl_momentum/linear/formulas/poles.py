@@ -21,7 +21,7 @@ from ctrl_momentum.linear.cellwise.arithmetic import (
     where,
     with_sign,
 )
-from ctrl_momentum.linear.cellwise.flow import repeat
+from ctrl_momentum.linear.cellwise.flow import repeat, when
 from ctrl_momentum.linear.cellwise.rows import Row, each, greatest, product, row_of, total
 from ctrl_momentum.linear.formulas.controller import Controller
 from ctrl_momentum.linear.formulas.polynomials import (
@@ -45,6 +45,8 @@ _FAR_OUTSIDE = 2.0
 FLEETING = 1e-3
 # Each round at least squares a root's error, so a step of this share of its offset leaves only round-off.
 _LAST_STEP = 1e-9
+# Far past the gain of any stable loop with a few states.
+_HUGE_GAIN = 1e4
 # Near k equal roots, a round shrinks the error by only (k − 1)/(k + 1).
 _MOST_ROUNDS = 400
 
@@ -156,7 +158,11 @@ def _aberth(controller: Controller, curvature: Value, guesses: list[complex] | N
         )
         circle = greater(FLEETING, exp(over(log(last), moving)))
         directions = row_of([(float(i), cmath.rect(1, (2 * math.pi * i + 0.7) / count)) for i in range(count)])
-        starts = each(lambda entry: (entry[0], circle * entry[1] - 1), directions)
+        # Under a huge gain, most poles crowd so tightly round the zeros that every start could end there. So the first
+        # starts about where the largest pole is.
+        gain = magnitude(fed)
+        first = when(gain > _HUGE_GAIN, lambda gain: exp(log(gain) / (controller.delay + 1)), (gain,), circle)
+        starts = each(lambda entry: (entry[0], where(entry[0] == 0, first, circle) * entry[1] - 1), directions)
     else:
         # Off the real axis and apart, or a real pair could never become complex.
         nudged = [guess + (guess + 1e-12) * (1e-7 + 3e-7j) * (1 + i / count) for i, guess in enumerate(guesses)]
