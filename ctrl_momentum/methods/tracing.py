@@ -1,5 +1,6 @@
 """Derive a rule's matrices by running it on linear forms."""
 
+import functools
 import math
 import time
 from fractions import Fraction
@@ -131,6 +132,12 @@ def _changes(method: Method) -> str:
 
 def trace_all(method: Method, exact: bool = False) -> Traced:
     """Every step that the rule can take, on a problem with no nonsmooth term. If `exact`, in fractions."""
+    is_plain = is_built_in(method) and all(type(value) in (float, bool) for value in vars(method).values())
+    first, cycle = (_remembered if is_plain else _trace_all)(method, exact)
+    return Traced(list(first), list(cycle))
+
+
+def _trace_all(method: Method, exact: bool) -> Traced:
     if method.period is None:
         limit = _limit(method)
         return Traced([], [trace_step(method, LATE_STEP, exact=True) if exact else limit])
@@ -143,6 +150,10 @@ def trace_all(method: Method, exact: bool = False) -> Traced:
         for k, step in enumerate(steps):
             _require_pure(method, k, step)
     return Traced(steps[:special], steps[special:])
+
+
+# One frame of the lab asks some sixteen times. A user's rule is not remembered, since what it reads may change.
+_remembered = functools.lru_cache(maxsize=32)(_trace_all)
 
 
 def trace_step(
