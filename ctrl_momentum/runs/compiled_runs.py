@@ -35,10 +35,15 @@ def kernel_work(method: Method, source: GradientSource, start: State, tolerance:
     try:
         _require_kernel(method, source, start)
         step = Taping(method, source, size, tolerance=tolerance).step(0).step
+        _require_room(step, source, size)
     except Untraceable:
         return math.inf
-    held = size * (len(start) + len(step.queries) * source.delay)
-    return _work(step, source, size) if step.queries and can_write(step) and held <= _MAX_KERNEL_VALUES else math.inf
+    return _work(step, source, size) if step.queries and can_write(step) else math.inf
+
+
+def _require_room(step: Step, source: GradientSource, size: int) -> None:
+    if size * (len(step.state) + len(step.queries) * source.delay) > _MAX_KERNEL_VALUES:
+        raise Untraceable("more values than the kernel holds")
 
 
 def _work(step: Step, source: GradientSource, size: int) -> int:
@@ -91,6 +96,8 @@ def _advance(launch: Launch, taping: Taping, steps: int, feed: Feed, stop: Any =
         return min(_MOST_WORK / work, feed.most_steps(len(step.queries)))
 
     for program in taping.programs(steps, most_at_once):
+        # The plan asked this of one cell, and another may have a longer delay.
+        _require_room(program.kinds[0], taping.source, taping.size)
         launch.advance(program, feed.tables(program.steps, len(program.kinds[0].queries)), threads)
         if stop[0] or program.steps.stop == steps or not np.isnan(launch.values).any():
             return

@@ -30,6 +30,8 @@ def measure_tile(job: Job, tile: Tile, together: frozenset[str], compiled: bool,
         for name, length in zip(job.axes, values.shape, strict=True)
     ]
     for piece in itertools.product(*cuts):
+        if stop[0]:
+            break
         part = tuple(
             slice(whole.start + cut.start, whole.start + cut.stop) for whole, cut in zip(tile, piece, strict=True)
         )

@@ -337,6 +337,14 @@ def test_a_resumed_sweep_equals_simulate(compiled, method, conditions):
     assert_equals_simulate(method, DIAGONAL, {"lr": [0.02, 0.1]}, **conditions)
 
 
+def test_a_delay_that_is_too_long_for_the_kernel_goes_to_the_driver_wherever_it_is_on_the_axis(compiled, monkeypatch):
+    delays, driven = [], actual.measure_rows
+    monkeypatch.setattr(actual, "measure_rows", lambda *given: delays.append(given[1].delay) or driven(*given))
+    errors = cm.sweep(cm.GradientDescent, DIAGONAL, "final_error", steps=1, step_size=[1.0], delay=[100_000, 0])
+    assert delays == [100_000]
+    assert errors.values == pytest.approx(np.linalg.norm(1 - DIAGONAL.matrix))
+
+
 def test_a_run_that_is_at_the_minimiser_just_at_a_check_goes_on(in_kernel):
     # With step and momentum 1, heavy ball goes round 1, 1, 0, −1, −1, 0 for ever.
     method, state0 = cm.HeavyBall(1.0, 1.0), [[1.0], [-1.0]]
