@@ -8,6 +8,7 @@ import numpy as np
 from ctrl_momentum.checks import Array
 from ctrl_momentum.linear.loop import feedback_loop
 from ctrl_momentum.linear.matrices import rates
+from ctrl_momentum.linear.measures import StepInfo
 from ctrl_momentum.linear.spectral import is_range, local_rate, moving_modes
 from ctrl_momentum.linear.worst import worst_loop
 from ctrl_momentum.methods.base import Method
@@ -90,6 +91,7 @@ def _mini_batch_rate(job: Job, method: Method, settings: dict[str, Any]) -> floa
 def _moving_spectrum(job: Job, tile: Tile) -> Spectrum:
     """The job's spectrum, with its flat directions if the tile's rule moves along them."""
     assert job.spectrum is not None
-    if not job.spectrum.flat:
+    # A move of the minimiser along a flat direction changes nothing, so there is no response to it.
+    if not job.spectrum.flat or job.metric in StepInfo.shown:
         return job.spectrum
     return moving_modes(job.method_at(tuple(part.start for part in tile)), job.spectrum)

@@ -1,3 +1,4 @@
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -170,6 +171,26 @@ def test_the_largest_pole_is_found_under_any_gain(monkeypatch, worth_compiling, 
     # The poles that leave for infinity solve z^(delay + 1) = −s(1 − β)².
     assert rates == pytest.approx((steps / 4) ** (1 / (delay + 1)), rel=1e-5)
     assert (cm.sweep(SmoothedTwice, step_size=np.geomspace(1e2, 1e300, 150), beta=0.5, delay=delay).values > 1).all()
+
+
+@pytest.mark.parametrize("worth_compiling", [0, np.inf])
+@pytest.mark.parametrize("delay", [0, 1, 2, 4])
+def test_the_largest_pole_is_found_beside_tiny_ones(monkeypatch, worth_compiling, delay):
+    monkeypatch.setattr(formula_costs, "_WORTH_COMPILING", worth_compiling)
+    steps, betas = np.geomspace(1e-19, 1e5, 73), [-0.999, 0.0, 1e-12, 1e-9, 1e-5]
+    rates = cm.sweep(SmoothedTwice, step_size=steps, beta=betas, delay=delay).values
+    for (i, step), (j, beta) in itertools.product(enumerate(steps), enumerate(betas)):
+        own = np.append(np.poly([1, beta, beta]), [0] * delay)
+        largest = np.abs(np.roots(np.polyadd(own, [step * (1 - beta) ** 2, 0, 0]))).max()
+        # At step 1 all three poles lie near the origin, where the coefficients' round-off moves them by 1e-10.
+        assert rates[i, j] == pytest.approx(largest, rel=1e-6, abs=1e-9), (step, beta)
+
+
+@pytest.mark.parametrize(("metric", "expected"), [("overshoot", 0.0), ("settling_steps", 5.0)])
+def test_a_flat_direction_has_no_step_response_under_weight_decay_either(metric, expected):
+    # At curvature 1 the pole is 1 − 0.5·1.1 = 0.45, whose fifth power is the first under 2 %.
+    figures = cm.sweep(cm.TorchSGD, cm.Quadratic([0.0, 1.0]), metric, lr=[0.5], weight_decay=0.1)
+    assert figures.values == pytest.approx([expected])
 
 
 def test_a_cell_that_takes_in_no_gradient_has_no_gain_margin():

@@ -45,8 +45,11 @@ _FAR_OUTSIDE = 2.0
 FLEETING = 1e-3
 # Each round at least squares a root's error, so a step of this share of its offset leaves only round-off.
 _LAST_STEP = 1e-9
-# Far past the gain of any stable loop with a few states.
-_HUGE_GAIN = 1e4
+# The offset of a point on the unit circle that has nothing special about it, and by what share the product over the
+# roots may miss the polynomial there. A root that is lost changes it by about its own size.
+_TEST_POINT, _MOST_MISMATCH = cmath.rect(1, 2.1) - 1, 1e-6
+# Roots are looked for again from a circle that is at least this large.
+_OUTER_CIRCLE = 1.2
 # Near k equal roots, a round shrinks the error by only (k − 1)/(k + 1).
 _MOST_ROUNDS = 400
 
@@ -157,19 +160,41 @@ def _aberth(controller: Controller, curvature: Value, guesses: list[complex] | N
             [where(fed_zeros <= own_zeros, abs(fed_last), 0.0), where(own_zeros <= fed_zeros, abs(own_last), 0.0)]
         )
         circle = greater(FLEETING, exp(over(log(last), moving)))
-        directions = row_of([(float(i), cmath.rect(1, (2 * math.pi * i + 0.7) / count)) for i in range(count)])
-        # Under a huge gain, most poles crowd so tightly round the zeros that every start could end there. So the first
-        # starts about where the largest pole is.
-        gain = magnitude(fed)
-        first = when(gain > _HUGE_GAIN, lambda gain: exp(log(gain) / (controller.delay + 1)), (gain,), circle)
-        starts = each(lambda entry: (entry[0], where(entry[0] == 0, first, circle) * entry[1] - 1), directions)
+        starts = _on_circle(circle, count)
     else:
         # Off the real axis and apart, or a real pair could never become complex.
         nudged = [guess + (guess + 1e-12) * (1e-7 + 3e-7j) * (1 + i / count) for i, guess in enumerate(guesses)]
         starts = row_of([(float(i), offset) for i, offset in enumerate(nudged)])
+    polynomial = rest, controller.integrates, fed, controller.delay
+
+    def from_outside(polynomial: Any, moving: Value) -> Row:
+        gain = magnitude(polynomial[2])
+        circle = greater(_OUTER_CIRCLE, exp(log(1 + gain) / (controller.delay + 1)))
+        return _iterated(polynomial, moving, _on_circle(circle, count))
+
+    # From a circle that lies between tiny roots and large ones, every start can fall on the tiny ones at once.
+    found = _iterated(polynomial, moving, starts)
+    return when(_misses_a_root(controller, curvature, found), from_outside, (polynomial, moving), found)
+
+
+def _on_circle(size: Value, count: int) -> Row:
+    """Numbered offsets, evenly spread round a circle about the origin."""
+    directions = row_of([(float(i), cmath.rect(1, (2 * math.pi * i + 0.7) / count)) for i in range(count)])
+    return each(lambda entry: (entry[0], size * entry[1] - 1), directions)
+
+
+def _iterated(polynomial: Any, moving: Value, starts: Row) -> Row:
     roots = each(lambda entry: (Pole(entry[0], where(entry[0] < moving, entry[1], -1 + 0j)), entry[0] < moving), starts)
-    roots = repeat(_aberth_round, (rest, controller.integrates, fed, controller.delay), roots, most=_MOST_ROUNDS)
-    return each(lambda root: root[0], roots)
+    return each(lambda root: root[0], repeat(_aberth_round, polynomial, roots, most=_MOST_ROUNDS))
+
+
+def _misses_a_root(controller: Controller, curvature: Value, poles: Row) -> Value:
+    """Whether these poles fail to multiply out to the characteristic polynomial."""
+    offset = complex_of(0 * curvature + _TEST_POINT.real, _TEST_POINT.imag)
+    up, down = controller.open_loop(offset)
+    value = down + curvature * up
+    mismatch = product(lambda pole: offset - pole.offset, poles) - value
+    return negation(_rough_size(mismatch) <= _MOST_MISMATCH * _rough_size(value))
 
 
 def _aberth_round(polynomial: Any, roots: Row) -> tuple[Row, Value]:
