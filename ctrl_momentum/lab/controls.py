@@ -15,6 +15,8 @@ _DEAD_TEXTS = {"kappa": "fixed", "batch_size": "no rows"}
 _PRESET_NAMES = {preset.bare: name for name, preset in PRESETS.items()}
 # The step's slider covers these powers of ten about 1/L.
 _STEP_POWERS = (-4, 0.8)
+# A user's rule may average its gradients, which at β = 0.99 makes its step limit 398/L.
+_OWN_STEP_POWERS = (-4, 2.7)
 
 
 def value_at(name: str, position: float) -> float:
@@ -50,7 +52,8 @@ def _menu(name: str, value: str, options: dict[str, str]) -> dict[str, Any]:
 
 def controls(study: Study, choices: Choices, own_name: str) -> list[dict[str, Any]]:
     settings, names = study.settings, study.rule.names
-    step_range = [math.log10(study.scene.step_scale) + power for power in _STEP_POWERS]
+    powers = _OWN_STEP_POWERS if settings.method == OWN else _STEP_POWERS
+    step_range = [math.log10(study.scene.step_scale) + power for power in powers]
     most_beta = 0.995 if settings.method == "adam" else BOUNDS["beta"][1]
     extra = names.get("extra", "third parameter")
     kappa = "turning over pull κ" if settings.problem == "game" else "condition number κ"

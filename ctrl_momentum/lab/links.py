@@ -56,6 +56,9 @@ def idle_parts(query: str, settings: Settings, unused: Mapping[str, str]) -> lis
 
     The page's own links give every setting, so in those a number that is still at its default says nothing.
     """
+    if ("method", OWN) in _pairs(query) and settings.method != OWN:
+        # The numbers may be for the rule that has yet to be run.
+        return []
     is_own_link = query == to_query(settings)
     return [
         not_used(f"{name}={text}", unused[name])

@@ -329,6 +329,12 @@ def test_a_linked_rule_waits_for_a_click_errors_show_beside_it_and_an_endless_lo
 
     page.fill("textarea", "while True:\n    pass")
     page.click(".run-rule")
+    assert "is running" in tab.text("status")
+    with tab.changing():
+        page.click(".stop-rule")
+    assert_shows(tab, cm.OptimisticGradient(0.3), delay=1)
+    assert "it was stopped" in tab.text("fault")
+    # The rule on show may itself hang at another setting, so it can be stopped too.
     with tab.changing():
         page.click(".stop-rule")
     with tab.changing():

@@ -296,3 +296,13 @@ def test_contours_of_a_bowl_are_whole_circles():
 )
 def test_roots_are_found_without_scipy(function, root):
     assert ridders_root(function, 0, 3, 1e-12, 0) == pytest.approx(root, abs=1e-12)
+
+
+def test_the_step_slider_reaches_the_limit_of_an_own_rule_that_averages():
+    slider = Lab(own=typed_rule(EXAMPLE)).frame("beta=0.99&views=error")["controls"][0]
+    assert 10 ** slider["max"] > 2 * 1.99 / 0.01
+
+
+def test_a_link_for_a_rule_that_has_not_run_says_only_that():
+    (notice,) = LAB.frame("method=own&extra=0.5&batch_size=0&views=error")["notices"]
+    assert "no rule of your own is running" in notice

@@ -23,9 +23,9 @@ export function createEditor(parts, example, { run, stop }) {
     run(text.value);
   });
   stopButton.addEventListener("click", () => {
-    stopButton.disabled = true;
     runButton.focus();
-    stop();
+    const hasRuleLeft = stop();
+    stopButton.disabled = !hasRuleLeft;
   });
   text.addEventListener("keydown", (press) => {
     if (press.key === "Enter" && (press.ctrlKey || press.metaKey)) runButton.click();

@@ -13,10 +13,15 @@ let running = "";
 let lastRun = linkedCode();
 // What was wrong with newer code than `running`.
 let fault = "";
+let isTrying = false;
 
 /** Faulty code is only reported: the rule before it stays. */
 async function tryRule(asked, { code, ...event }, query) {
-  const frame = await asked.ask({ query, event: { ...event, edited: code !== lastRun } }, code);
+  lab.setStatus("Your rule is running…", false);
+  isTrying = true;
+  const frame = await asked.ask({ query, event: { ...event, edited: code !== lastRun } }, code).finally(() => {
+    isTrying = false;
+  });
   fault = frame.fault && `${frame.fault}${running ? "\nThe views show the last rule that ran." : ""}`;
   if (fault) return asked.ask({ query }, running);
   running = lastRun = code;
@@ -34,7 +39,7 @@ async function ask(request) {
     return frame;
   } catch (error) {
     if (asked === python) throw error;
-    // It was stopped, so the new workers answer in its place, without the rule.
+    // It was stopped, so the new workers answer in its place, without the code that was stopped.
     return ask({ ...request, event: undefined });
   }
 }
@@ -57,10 +62,13 @@ function awaitPython(status, isStale) {
 const editor = createEditor(lab.parts, site.example, {
   run: (code) => lab.send({ type: "rule", code }),
   stop() {
+    // Unless new code was being tried, it is the rule on show that does not end.
+    if (!isTrying) running = "";
+    fault = `it was stopped.\nThe views show ${running ? "the last rule that ran" : "a built-in method"}.`;
     python.stop();
     python = startPython(site);
-    running = fault = "";
     awaitPython("Your rule was stopped. Python is starting again…", true);
+    return Boolean(running);
   },
 });
 
