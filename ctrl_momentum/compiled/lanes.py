@@ -85,9 +85,14 @@ def _sign(a: Any) -> Any:
     return np.where(a > 0, 1.0, np.where(a < 0, -1.0, a))
 
 
-def _extreme(beats: np.ufunc) -> Callable[..., Lanes]:
+def bounded(operation: np.ufunc, a: Any, bound: Any) -> Any:
+    """`np.minimum` or `np.maximum` with a bound that is not NaN, which takes one instruction where those take four."""
+    return np.where(bound < a if operation is np.minimum else bound > a, bound, a)
+
+
+def _extreme(operation: np.ufunc) -> Callable[..., Lanes]:
     """`np.minimum` or `np.maximum`, which hand on a NaN from either side."""
-    return lambda a, b: _where(b != b, b, _where(beats(b, a), b, a))
+    return lambda a, b: _where(b != b, b, bounded(operation, a, b))
 
 
 def multiply_add(a: Lanes, b: Any, c: Any) -> Lanes:
@@ -149,8 +154,8 @@ OPERATIONS: dict[Any, Callable[..., Any]] = {
     np.fabs: _intrinsic("fabs"),
     np.copysign: _intrinsic("copysign"),
     np.sign: _sign,
-    np.minimum: _extreme(np.less),
-    np.maximum: _extreme(np.greater),
+    np.minimum: _extreme(np.minimum),
+    np.maximum: _extreme(np.maximum),
     np.exp: _exp,
     np.tanh: _tanh,
     np.less: _comparison("<"),

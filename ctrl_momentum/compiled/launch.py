@@ -12,7 +12,7 @@ from ctrl_momentum.compiled.kernel import kernel_for
 from ctrl_momentum.compiled.layout import STATUS_ROWS, Design, table_name
 from ctrl_momentum.compiled.machine import WIDTH
 from ctrl_momentum.compiled.program import Program, Varies, as_table
-from ctrl_momentum.compiled.steps import can_write
+from ctrl_momentum.compiled.steps import bound_tables, can_write
 from ctrl_momentum.compiled.tape import Untraceable
 from ctrl_momentum.compiled.threads import share
 from ctrl_momentum.methods.base import State
@@ -127,6 +127,9 @@ class Launch:
         calls = {len(step.queries) for step in (*program.kinds, *self._design.kinds)}
         if len(calls) > 1 or 0 in calls or not all(map(can_write, program.kinds)):
             raise Untraceable("steps with no call, or unequal calls, or an operation that lanes lack")
+        for step, own in zip(program.kinds, program.tables, strict=True):
+            if any(np.isnan(own[number]).any() for number in bound_tables(step)):
+                raise Untraceable("a bound that is NaN")
         tables = [
             tuple([self._hand_over(table_name(kind, number), table) for number, table in enumerate(own)])
             for kind, own in enumerate(program.tables)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ctrl_momentum.compiled import gradients
-from ctrl_momentum.compiled.lanes import OPERATIONS
+from ctrl_momentum.compiled.lanes import OPERATIONS, bounded
 from ctrl_momentum.compiled.layout import VALUE, Design, Group, table_name
 from ctrl_momentum.compiled.machine import Index, Memory, Variable
 from ctrl_momentum.compiled.program import Step
@@ -33,6 +33,15 @@ _FOLDS: dict[Special, tuple[float, Callable[..., Any]]] = {
 def can_write(step: Step) -> bool:
     """Whether lanes have every operation of this step."""
     return all(node.operation in OPERATIONS or isinstance(node.operation, Special) for node in step.nodes)
+
+
+def bound_tables(step: Step) -> list[int]:
+    """The numbers of the tables that clip a value. The code takes them to hold no NaN."""
+    return [step.nodes[node.operands[1]].number for node in step.nodes if _has_bound(step, node)]
+
+
+def _has_bound(step: Step, node: Node) -> bool:
+    return node.operation in (np.minimum, np.maximum) and step.nodes[node.operands[1]].operation is Special.TABLE
 
 
 def write_steps(group: Group, first: Index, end: Index) -> None:
@@ -244,4 +253,6 @@ class _Writer:
             # The first answer stands in until one is old enough.
             group.delayed(node.number, self.k)[i] = operands[0]
             return group.delayed(node.number, (self.k - routine.count("delay")).at_least(0))[i]
+        if _has_bound(self.step, node):
+            return bounded(node.operation, *operands)
         return OPERATIONS[node.operation](*operands)

@@ -114,6 +114,7 @@ DRIVEN = {
     "a caught error": guarded,
     "a look at its type": lambda g, rule, k: np.clip(g, -0.2, 0.2) if isinstance(g, np.ndarray) else g,
     "whole numbers": lambda g, rule, k: g * np.full_like(np.where(g > 0, 1, 2), 1.7),
+    "a bound that is NaN": lambda g, rule, k: np.minimum(g, np.sqrt(rule.beta - 0.3)),
     "a loop": halved_until_short,
     "a median from step 40": lambda g, rule, k: g if k < 40 else g - 0.1 * np.median(g),
 }
